@@ -18,15 +18,26 @@ def blocks_of(page):
 
 # The guide's blocks are quotes from the source, which have their own test.
 RUNNABLE = [page for page in PAGES if blocks_of(page) and page.name != "how-it-works.md"]
+NEEDS_TORCH = "# This needs PyTorch."
 
 
-@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_code_blocks_run(page, tmp_path, monkeypatch):
+def runs():
+    """A page runs without its blocks that need PyTorch, and again in full if it has any."""
+    for page in RUNNABLE:
+        blocks = blocks_of(page)
+        plain = [(language, code) for language, code in blocks if not code.startswith(NEEDS_TORCH)]
+        yield pytest.param(page, plain, id=page.name)
+        if plain != blocks:
+            yield pytest.param(page, blocks, id=f"{page.name}-torch", marks=pytest.mark.torch)
+
+
+@pytest.mark.parametrize(("page", "blocks"), list(runs()))
+def test_code_blocks_run(page, blocks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("MPLBACKEND", "Agg")
     namespace = {"__name__": "__main__"}
-    for language, code in blocks_of(page):
+    for language, code in blocks:
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
         else:

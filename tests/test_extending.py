@@ -10,6 +10,7 @@ import hotprop
 from hotprop.formulas.activations import sigmoid
 from hotprop.formulas.optimizers import Optimizer
 
+pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
 SOFTPLUS = hotprop.Activation(lambda z: np.logaddexp(z, 0), lambda z, h: sigmoid(z))

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import hotprop
 
+pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
 

@@ -95,10 +95,15 @@ def test_a_killed_run_ends_with_the_same_bits(function, path):
     assert rest.count == whole.count - after + 1  # only the steps since the last save are repeated
 
 
-@pytest.mark.parametrize("options", [{"engine": "numpy"}, {"precision": "bfloat16"}, {"engine": "torch"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"engine": "numpy"},
+        {"precision": "bfloat16"},
+        pytest.param({"engine": "torch"}, marks=pytest.mark.torch),
+    ],
+)
 def test_a_run_resumes_from_every_point(options, path):
-    if "torch" in options.values():
-        pytest.importorskip("torch")
     expected, (result, attempts) = run(**options), finish_despite_crashes(run, 2, path, options)
     assert attempts > 6
     assert result == expected == run(checkpoint=path, resume=True, progress=Counter(1, crash), **options)

@@ -14,6 +14,7 @@ import hotprop
 from hotprop.engines import tensor_engines, tensors
 from hotprop.formulas.embedding import Embedding, Lookup
 
+pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
 
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402

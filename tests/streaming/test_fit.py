@@ -124,8 +124,10 @@ def test_estimators_take_files(tmp_path):
     assert classifier.score(TEST.drop("label"), TEST["label"]) > 0.7
 
 
+@pytest.mark.torch
 def test_the_gpu_engine_learns_from_a_stream(tmp_path, monkeypatch):
-    torch = pytest.importorskip("torch")
+    import torch
+
     monkeypatch.setattr("hotprop.engines.tensors.find_device", lambda name: torch.device("cpu"))
     folder = write(table(), tmp_path)
     tensors, native = (fit(folder, device=device, epochs=2) for device in ("cuda", "cpu"))

@@ -19,7 +19,7 @@ def find_device(name: str) -> "torch.device":
     if name == "cpu":
         return torch.device("cpu")
     if not torch.cuda.is_available():
-        cause = "finds no GPU" if torch.backends.cuda.is_built() else "was built without CUDA"  # type: ignore[no-untyped-call]
+        cause = "finds no GPU" if torch.backends.cuda.is_built() else "was built without CUDA"  # type: ignore[no-untyped-call, unused-ignore]
         raise SettingError(
             f'device="cuda" needs an NVIDIA GPU, but PyTorch {torch.__version__} {cause}. Use device="cpu".'
         )

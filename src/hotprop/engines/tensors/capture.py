@@ -20,7 +20,7 @@ def captured(step: Callable[[], None], device: torch.device) -> Callable[[], Non
     if device.type != "cuda":
         return step
     with torch.cuda.device(device):
-        graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call, unused-ignore]
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             for _ in range(WARM_UP_STEPS):
@@ -34,4 +34,5 @@ def captured(step: Callable[[], None], device: torch.device) -> Callable[[], Non
         finally:
             if was_collecting:
                 gc.enable()
-    return graph.replay
+    replay: Callable[[], None] = graph.replay  # typed even where PyTorch is absent
+    return replay

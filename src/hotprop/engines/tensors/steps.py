@@ -42,7 +42,7 @@ class Rows:
         )
 
     def pieces(self) -> tuple[Tensor, ...]:
-        return torch.split(self.tensor, self.at_once)
+        return tuple(torch.split(self.tensor, self.at_once))
 
 
 class Queue:
