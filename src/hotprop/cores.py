@@ -1,18 +1,12 @@
 """How many threads to use."""
 
-import math
 import os
-from contextlib import suppress
 from functools import cache
 from numbers import Integral
-from pathlib import Path
 
 from hotprop.errors import SettingError
 
 MOST_THREADS = 256
-CGROUP = Path("/sys/fs/cgroup")
-# In each version of Linux's control groups, the files that give a quota of CPU time and its period.
-QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
 def usable_cores() -> int:
@@ -43,11 +37,6 @@ def check_threads(threads: int | None) -> None:
 
 @cache
 def _cores_of(_process: int) -> int:
-    """As `joblib.cpu_count`, which takes longer to import than a small job takes to run."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in QUOTA_FILES:
-        with suppress(OSError, ValueError):  # no quota is a missing file, "max" or -1
-            quota, period = map(int, " ".join((CGROUP / name).read_text() for name in names).split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
+    import joblib  # it takes longer to import than a small job, which never asks, takes to run
+
+    return int(joblib.cpu_count())

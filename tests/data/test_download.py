@@ -57,6 +57,11 @@ def test_accepts_files_placed_by_hand(folder):
     assert downloads == []
 
 
+def test_accepts_files_that_the_server_has_unzipped(tmp_path):
+    (tmp_path / "tiny" / f"{IMAGES}.gz").write_bytes(FILES[IMAGES])
+    assert {path.name: path.read_bytes() for path in fetch_dataset("tiny").iterdir()} == FILES
+
+
 def test_a_wrong_download_is_not_kept(tmp_path, folder):
     (tmp_path / "tiny" / f"{IMAGES}.gz").write_bytes(b"<html>Please sign in</html>")
     with pytest.raises(DataError, match="wrong checksum"):

@@ -224,9 +224,8 @@ def test_saves_are_spaced_out(path, monkeypatch):
 
 def test_plain_training_imports_none_of_this():
     code = """
-        import sys, hotprop, hotprop.cores
+        import sys, hotprop
         hotprop.train(hotprop.Network([1, 1], "binary"), [[0], [1]], [0, 1], engine="numpy")
-        hotprop.cores.usable_cores()
         print({"joblib", "torch", "hotprop.training.checkpoint", "hotprop.engines.tensors"} & {*sys.modules})
     """
     assert output_of(start_python(code)) == "set()"

@@ -1,36 +1,31 @@
 """Counting the cores that a process may use."""
 
-import os
-
 import joblib
 import pytest
 
 from hotprop import cores
-
-count = cores._cores_of.__wrapped__
-
-
-def test_the_count_is_joblibs(monkeypatch):
-    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
-    assert count(0) == joblib.cpu_count()
+from hotprop.recipes.spreading import Backend
 
 
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000\n"}, 8),
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu.max": "1000 100000\n"}, 1),
-        ({"cpu.max": "6400000 100000\n"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-    ],
-)
-def test_a_containers_quota_limits_the_affinity(files, expected, tmp_path, monkeypatch):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(cores, "CGROUP", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    assert count(0) == expected
+@pytest.fixture(autouse=True)
+def eight_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    cores._cores_of.cache_clear()
+    yield
+    cores._cores_of.cache_clear()
+
+
+@pytest.mark.parametrize(("limit", "expected"), [("", 8), ("0", 8), ("3", 3), ("64", 8), ("many", 8)])
+def test_the_count_is_joblibs_within_the_limit_on_threads(limit, expected, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert cores.usable_cores() == expected
+
+
+def test_work_leaves_the_process_only_when_a_backend_is_named():
+    assert Backend.chosen(cores.usable_cores()) is None
+    for settings in ({"n_jobs": 2}, {"backend": "threading"}, {"backend": "sequential"}):
+        with joblib.parallel_config(**settings):
+            assert Backend.chosen(8) is None
+    with joblib.parallel_config("loky", n_jobs=2):
+        assert Backend.chosen(8).workers == 2

@@ -76,15 +76,16 @@ def fetch_dataset(name: str, announce: Callable[[str], object] = lambda url: Non
 
 
 def _checksum(path: Path) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
     with open_unzipped(path) as stream:
-        while chunk := stream.read(1 << 18):
-            digest.update(chunk)
-    return digest.hexdigest()
+        return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
 def _download(url: str, target: Path, checksum: str) -> None:
-    """Store the file unzipped, which makes every later run faster."""
+    """Store the file unzipped, which makes every later run faster.
+
+    pooch only fetches it: its checks are of the zipped bytes, and its unzipping is not atomic and fails on a
+    file that the server has already unzipped.
+    """
     import pooch
 
     target.parent.mkdir(parents=True, exist_ok=True)
