@@ -66,7 +66,7 @@ def test_a_closed_pipe_ends_it_quietly(files, command):
 
 @posix_only
 def test_ctrl_c_keeps_the_best_weights_and_the_old_model(files, customers):
-    Path("m.st").write_text("precious")
+    Path("m.safetensors").write_text("precious")
     options = [
         "--epochs",
         "999999",
@@ -77,7 +77,7 @@ def test_ctrl_c_keeps_the_best_weights_and_the_old_model(files, customers):
         "--checkpoint",
         "state",
         "-o",
-        "m.st",
+        "m.safetensors",
     ]
     command = [*HOTPROP, "train", files / "customers.csv", *options]
     with started(command) as process:
@@ -88,8 +88,8 @@ def test_ctrl_c_keeps_the_best_weights_and_the_old_model(files, customers):
         process.send_signal(signal.SIGINT)
         errors = process.communicate(timeout=60)[1].decode()
     assert (process.returncode, "Traceback" in errors) == (130, False), errors
-    assert Path("m.st").read_text() == "precious"
-    assert len(hotprop.load("m-interrupted.st").predict(customers)) == len(customers)
+    assert Path("m.safetensors").read_text() == "precious"
+    assert len(hotprop.load("m-interrupted.safetensors").predict(customers)) == len(customers)
 
 
 @posix_only

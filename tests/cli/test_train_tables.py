@@ -153,16 +153,16 @@ def test_resuming_gives_the_uninterrupted_model(cli, table):
         (["--learning-rate", "1e6", "--optimizer", "sgd"], "rate"),
         (["--test", "absent.csv"], "no file or folder absent.csv"),
         (["--report", "absent/report.html"], "Cannot write absent/report.html"),
-        (["--report", "m"], "another output"),
+        (["--report", "m.safetensors"], "another output"),
         (["--resume"], "checkpoint"),
         (["--device", "abacus"], "abacus"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
 def test_a_mistake_is_named_and_damages_nothing(cli, table, options, message):
-    Path("m").write_text("precious")
-    assert message in cli("train", table, "-o", "m", *options).error
-    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("m", "precious")]
+    Path("m.safetensors").write_text("precious")
+    assert message in cli("train", table, "-o", "m.safetensors", *options).error
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("m.safetensors", "precious")]
 
 
 def test_a_slip_among_numbers_is_named_not_made_a_class(cli):

@@ -135,6 +135,7 @@ def campaign(rounds, seed, folder):
         chance = random.Random(number)
         source, is_sealed = chance.choice(KEPT), chance.random() < 0.75
         if is_sealed:
+            path.unlink(missing_ok=True)  # the last damage may have made it a file of another kind
             rewrite(source, path, lambda *parts, chance=chance: change_parts(*parts, chance))
         else:
             path.write_bytes(change_bytes(source.read_bytes(), chance))

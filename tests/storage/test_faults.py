@@ -23,15 +23,18 @@ def path(tmp_path):
 
 
 @posix_only
-@pytest.mark.parametrize("write", [hotprop.save, hotprop.export_onnx])
-def test_no_room(path, write):
+@pytest.mark.parametrize(
+    ("write", "name"), [(hotprop.save, "m.safetensors"), (hotprop.export_onnx, "m.onnx")]
+)
+def test_no_room(tmp_path, write, name):
     import resource
 
+    write(hotprop.Network([2, 1], "binary"), path := tmp_path / name)
     before, network = path.read_bytes(), hotprop.Network([1000, 1000, 1], "binary")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))
     try:
-        with pytest.raises(OSError, match=r"Cannot write .*model\.safetensors") as caught:
+        with pytest.raises(OSError, match=f"Cannot write .*{name}") as caught:
             write(network, path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

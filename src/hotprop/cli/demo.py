@@ -7,9 +7,9 @@ import numpy as np
 
 from hotprop.cli.console import say
 from hotprop.cli.examples import Examples, Training
-from hotprop.cli.outputs import check_outputs
 from hotprop.cli.results import Results, report_writer
 from hotprop.cli.train import fitted, options_from
+from hotprop.files import check_outputs
 from hotprop.formulas import Array
 from hotprop.model import Model
 from hotprop.recipes.images import fit_images
@@ -22,7 +22,7 @@ _SHADES = " .:-=+*#@"  # for ink from 0 to 16, two levels each
 
 def run(args: Namespace) -> None:
     options = options_from(args)
-    check_outputs([args.output, args.report])
+    check_outputs([(args.output, "model"), (args.report, "report")])
     write_report = report_writer(args.report, None)
     examples, test = _digits()
     say(f"Learning to read {len(examples.y):,} handwritten digits of 8 x 8 pixels.")

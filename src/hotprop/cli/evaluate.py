@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from hotprop.cli.examples import Examples
 from hotprop.cli.image_data import ImageSet
 from hotprop.cli.models import check_reads, load_model
-from hotprop.cli.outputs import check_outputs
 from hotprop.cli.results import Results, report_writer
 from hotprop.cli.settings import settings_from
 from hotprop.cli.sources import Source, find_source
 from hotprop.errors import SettingError
+from hotprop.files import check_outputs
 from hotprop.model import Model
 
 
 def run(args: Namespace) -> None:
     model, source = load_model(args.model), find_source(args.data)
-    check_outputs([args.report], [args.model, *source.paths])
+    check_outputs([(args.report, "report")], [args.model, *source.paths])
     write_report = report_writer(args.report, args.threshold)
     examples = examples_for(model, source, args, args.target)
     results = Results.on(model, examples, args.threshold)

@@ -10,7 +10,6 @@ import polars as pl
 
 from hotprop.cli.console import say
 from hotprop.cli.models import check_reads, load_model
-from hotprop.cli.outputs import check_outputs
 from hotprop.cli.predictions import Predictor
 from hotprop.cli.settings import settings_from
 from hotprop.cli.sources import Source, find_source
@@ -19,6 +18,7 @@ from hotprop.data.idx import find_idx_pairs, read_idx
 from hotprop.data.images import find_images
 from hotprop.data.tables import ReadOptions, writing_table
 from hotprop.errors import SettingError
+from hotprop.files import check_outputs
 from hotprop.model import Model
 
 Batch = tuple[Any, list[pl.Series]]  # the model's input, and the columns that name its rows
@@ -30,7 +30,7 @@ def run(args: Namespace) -> None:
     model, source = load_model(args.model), find_source(args.data)
     check_reads(model, source)
     predictor = Predictor(model, args.threshold, args.coverage, args.preview)
-    check_outputs([args.output, args.preview], [args.model, *source.paths])
+    check_outputs([(args.output, "table"), (args.preview, "picture")], [args.model, *source.paths])
     with writing_table(args.output) as write:
         for X, ids in _batches(model, source, args):
             write(_side_by_side(ids, predictor.columns(X)))

@@ -56,7 +56,7 @@ class Predictor:
         if self._flagged:
             say(f"Warning: {share} images are blank, so they have no prediction.")
         if self._preview:
-            with replacing(self._preview) as scratch:
+            with replacing(self._preview, "picture") as scratch:
                 encoding.preview(np.array(self._seen)).save(scratch, "PNG")
             say(f"Wrote {self._preview}: the first {len(self._seen)} image(s) as the network saw them.")
 

@@ -12,13 +12,13 @@ from hotprop.cli.console import listed, say
 from hotprop.cli.evaluate import examples_for
 from hotprop.cli.examples import Training
 from hotprop.cli.image_data import ImageSet
-from hotprop.cli.outputs import check_outputs, unused_name
 from hotprop.cli.results import Results, report_writer
 from hotprop.cli.settings import settings_from
 from hotprop.cli.sources import Source, find_source
 from hotprop.cli.thresholds import check_threshold
 from hotprop.data.columns import TableEncoding
 from hotprop.errors import SettingError
+from hotprop.files import check_outputs, unused_name
 from hotprop.model import Model
 from hotprop.recipes.fitting import Interrupted
 from hotprop.recipes.images import fit_images
@@ -31,7 +31,10 @@ def run(args: Namespace) -> None:
     options = options_from(args)
     source, test = find_source(args.data), args.test and find_source(args.test)
     output = args.output or unused_name(Path("model.safetensors"))
-    check_outputs([output, args.report, args.checkpoint], [*source.paths, *(test.paths if test else ())])
+    check_outputs(
+        [(output, "model"), (args.report, "report"), (args.checkpoint, None)],
+        [*source.paths, *(test.paths if test else ())],
+    )
     write_report = report_writer(args.report, args.threshold)
     if source.kind == "tables":
         from hotprop.cli.table_training import prepare_tables  # Polars is slow to import

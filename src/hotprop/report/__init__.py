@@ -47,7 +47,7 @@ def write_report(
         raise SettingError(
             f"threshold is between 0 and 1, for yes-or-no answers; got {threshold!r} for a {model.task} task."
         )
-    with replacing(path) as scratch:
+    with replacing(path, "report") as scratch:
         if X is not None:
             predictions = Predictions.of(model, X, y, sample_weight)
         elif model.record.held_out is not None:

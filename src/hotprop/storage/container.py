@@ -26,7 +26,7 @@ def write_tensors(path: PathLike, tensors: Tensors) -> None:
     contents = save(tensors, {_STAMP: stamp})  # it needs contiguous arrays, which parameters are
     if not _has_header(contents):
         raise SettingError(f"A model file has no room for {len(tensors):,} arrays. Use fewer layers.")
-    with replacing(path) as scratch:
+    with replacing(path, "model") as scratch:
         scratch.write_bytes(contents)
 
 

@@ -46,7 +46,7 @@ def writing_table(path: PathLike | None) -> Iterator[Write]:
             f"Cannot tell what format to write {path} in. End its name in .csv, .tsv or .jsonl "
             "(with .gz to compress), or in .parquet or .xlsx."
         )
-    with replacing(path) as scratch, ExitStack() as stack:
+    with replacing(path, "table") as scratch, ExitStack() as stack:
         if suffix == ".parquet":
             yield stack.enter_context(_parquet_writer(scratch))
         elif suffix == ".xlsx":

@@ -15,5 +15,5 @@ def export_onnx(subject: object, path: PathLike) -> None:
     require_library("onnx", "onnx", "Exporting")
     from hotprop.storage.export.models import as_onnx
 
-    with replacing(path) as scratch:
+    with replacing(path, "ONNX") as scratch:
         scratch.write_bytes(as_onnx(fitted(subject)).SerializeToString())
