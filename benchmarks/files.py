@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from timing import median_ratio, print_heading, print_row, side_by_side
 
-from hotprop.data.tables import read_table, writing_table
+from hotprop.data.tables import Table, writing_table
 
 
 def tables(rows):
@@ -34,6 +34,10 @@ def tables(rows):
         "mixed": (mixed, {}),
         "mixed, quoted, from Windows": (mixed, {"quote_style": "non_numeric", "line_terminator": "\r\n"}),
     }
+
+
+def read_table(path):
+    return Table(path).read()
 
 
 def write_table(frame, path):

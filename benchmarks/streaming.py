@@ -19,7 +19,8 @@ import polars as pl
 from timing import print_heading, print_row
 
 from hotprop import TableFiles
-from hotprop.recipes.options import Dataset, Options
+from hotprop.encoding.labelled import Dataset
+from hotprop.recipes.options import Options
 from hotprop.recipes.streaming import Limits, fit_stream
 from hotprop.recipes.tables import fit_table
 

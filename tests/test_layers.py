@@ -12,18 +12,22 @@ PACKAGE = Path(hotprop.__file__).parent
 LAYERS = [
     ["__main__"],
     ["cli"],
+    ["workflows"],
     ["report", "draw"],
     ["plots", "estimators"],
     ["recipes"],
     ["storage"],
     ["model"],
+    ["data.tables"],  # typed frames for users, under the name that the manual gives them
+    ["encoding"],
     ["data"],
+    ["grammar"],
     ["training", "scores"],
     ["network"],
     ["checks", "saving"],
     ["engines"],
     ["formulas"],
-    ["cache", "cores", "extras", "files"],
+    ["cache", "cores", "extras", "files", "wording"],
     ["errors"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
@@ -41,10 +45,14 @@ def imports_of(module):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
+def layer_of(parts):
+    return ".".join(parts[:2]) if ".".join(parts[:2]) in DEPTH else parts[0]
+
+
 @pytest.mark.parametrize("module", MODULES, ids=str)
 def test_imports_run_downward(module):
-    own = module.parts[0].removesuffix(".py")
-    used = {parts[1] for parts in imports_of(module) if parts[0] == "hotprop" and len(parts) > 1}
+    own = layer_of(module.with_suffix("").parts)
+    used = {layer_of(parts[1:]) for parts in imports_of(module) if parts[0] == "hotprop" and len(parts) > 1}
     assert own in DEPTH, "every module has a layer"
     # A public name, such as `from hotprop import load`, has no depth, and might come from any layer.
     assert {name for name in used - {own, "__version__"} if DEPTH.get(name, 0) <= DEPTH[own]} == set()

@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts quickly and only estimators import scikit-learn.
 # Type checkers and editors find them in __init__.pyi.
 _MODULES = {
-    "data.streams": ["TableFiles"],
+    "data.files": ["TableFiles"],
     "errors": [
         *("DataError", "DivergenceError", "HotpropError", "HotpropWarning"),
         *("LabelError", "ModelFileError", "SettingError", "ShapeError"),

@@ -1,6 +1,6 @@
 """The public names, for type checkers and editors. At run time they load on first use."""
 
-from hotprop.data.streams import TableFiles as TableFiles
+from hotprop.data.files import TableFiles as TableFiles
 from hotprop.errors import DataError as DataError
 from hotprop.errors import DivergenceError as DivergenceError
 from hotprop.errors import HotpropError as HotpropError

@@ -31,3 +31,9 @@ class ModelFileError(HotpropError):
 
 class HotpropWarning(UserWarning):
     """The result is valid, but probably not what the user hoped for."""
+
+
+def require(condition: object, fault: str) -> None:
+    """For the checks on a loaded model. The loader turns the fault into a `ModelFileError`."""
+    if not condition:
+        raise ValueError(fault)

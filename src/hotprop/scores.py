@@ -59,15 +59,24 @@ def area_under_roc(labels: Array, probabilities: Floats, weights: Floats) -> flo
     return float(positive @ (np.cumsum(negative) - negative / 2) / (positive.sum() * negative.sum()))
 
 
+def condensed(task: str, truth: Array, output: Floats) -> Floats:
+    """All that `task_scores` needs of an output. Of many classes: the choice, its probability and the loss."""
+    if task != "multiclass":
+        return output
+    return np.hstack(
+        [choices(task, output), output.max(axis=1, keepdims=True), log_losses(task, truth, output)]
+    )
+
+
 def task_scores(
     task: str, truth: Array, output: Floats, weights: Floats | None = None, threshold: float | None = None
 ) -> dict[str, float]:
-    """The usual scores. `truth` and `output` are as `Task.targets` and `Task.output` give them.
+    """The usual scores. `truth` is as `Task.targets` gives it, and `output` is `condensed`.
 
     A `threshold` is for yes-or-no answers. It adds precision and recall, which are what it trades.
     """
     weights = np.ones(len(truth)) if weights is None else weights
-    output = output.astype(np.float64)
+    output = np.asarray(output, np.float64)
 
     def mean(values: Array) -> Any:
         return np.average(values, axis=0, weights=weights)
@@ -79,11 +88,16 @@ def task_scores(
             scores["r2"] = (1 - squares / spread).mean()
         return {name: float(score) for name, score in scores.items()}
 
-    chosen, labels = choices(task, output, threshold), truth[:, 0] if task == "multiclass" else truth
+    if task == "multiclass":
+        chosen, claimed, losses = output[:, :1], output[:, 1:2], output[:, 2:]
+        came_true = chosen == truth
+    else:
+        chosen, claimed, losses = choices(task, output, threshold), output, log_losses(task, truth, output)
+        came_true = truth
     scores = {
         "accuracy": mean(chosen == truth).mean(),
-        "log_loss": mean(log_losses(task, truth, output)).mean(),
-        "calibration_error": calibration_error(labels, output, weights=weights),
+        "log_loss": mean(losses).mean(),
+        "calibration_error": calibration_error(came_true, claimed, weights=weights),
     }
     if task == "multilabel":
         scores["exact_match"] = mean((chosen == truth).all(axis=1))

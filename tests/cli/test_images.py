@@ -64,7 +64,9 @@ def test_training_on_idx_files_loads_no_library_for_tables():
     command = [sys.executable, "-c", code, "train", ".", "--effort", "fast", "--epochs", "1"]
     status, *modules = subprocess.check_output(command, text=True).splitlines()[-1].split()
     assert status == "0"
-    assert not {"polars", "scipy", "sklearn", "rich", "PIL", "narwhals", "pooch"}.intersection(modules)
+    assert not {"polars", "pyarrow", "scipy", "sklearn", "rich", "PIL", "narwhals", "pooch"}.intersection(
+        modules
+    )
 
 
 def test_a_photograph_is_read_and_a_blank_page_reported(cli, trained):

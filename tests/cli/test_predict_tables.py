@@ -8,7 +8,8 @@ import pytest
 from sklearn import metrics
 
 import hotprop
-from hotprop.data.tables import read_table, source
+from hotprop.data.files import limits
+from hotprop.data.tables import Table
 
 FORMS = {
     "german.csv": lambda frame, path: frame.write_csv(
@@ -50,7 +51,7 @@ def test_columns_are_matched_by_name_or_else_by_position(cli, customers, files, 
 
 
 def test_batches_keep_the_order_and_agree_with_python(cli, customers, files, table, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 9000)
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 9000)
     assert cli("predict", files / "churn", table, table, "--id", "id", "-o", "out.parquet").out == ""
     written, model = pl.read_parquet("out.parquet"), hotprop.load(files / "churn")
     assert written.columns == ["id", "prediction", "probability_no", "probability_yes", "out_of_range"]
@@ -95,14 +96,14 @@ def test_formulas_are_escaped_only_for_spreadsheets(cli, customers, files):
     customers[:2].with_columns(id=pl.Series(["=1+1", "-1"])).write_csv("t.csv")
     for name, ids in (("out.csv", ["'=1+1", "-1"]), ("out.jsonl", ["=1+1", "-1"])):
         cli("predict", files / "spend", "t.csv", "--id", "1", "-o", name)
-        assert read_table(name, verbatim=["id"])["id"].to_list() == ids
+        assert Table(name).read(["id"])["id"].to_list() == ids
 
 
 def test_a_late_bad_row_leaves_the_old_output(cli, files, table, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_CHARACTERS", 9000)
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 9000)
     Path("t.csv").write_bytes(table.read_bytes() + b"9,Lima,2024-01-01,old,1,true,1,no\n")
     Path("out.csv").write_text("precious")
-    assert "Line 602: column 'age'" in cli("predict", files / "churn", "t.csv", "-o", "out.csv").error
+    assert "t.csv, line 602: column 'age'" in cli("predict", files / "churn", "t.csv", "-o", "out.csv").error
     assert Path("out.csv").read_text() == "precious"
 
 

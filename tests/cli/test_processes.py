@@ -37,8 +37,8 @@ def started(command, **options):
 def test_commands_import_only_what_they_need(files):
     assert "numpy" not in imported_by("train", "--help")
     modules = imported_by("predict", files / "churn", files / "customers.csv")
-    assert "polars" in modules
-    assert not modules & {"sklearn", "scipy", "pandas", "rich", "joblib", "PIL", "matplotlib"}
+    assert "pyarrow" in modules
+    assert not modules & {"sklearn", "scipy", "polars", "pandas.core", "rich", "joblib", "PIL", "matplotlib"}
 
 
 def test_standard_input_is_read_with_an_unusable_home_and_an_ascii_locale(cli, files):

@@ -50,7 +50,7 @@ def test_a_streamed_model_reads_a_folder_as_it_read_its_training_files(cli):
     table = pl.DataFrame({"code": codes, "target": ["a", "b", "c"] * 40})
     table.write_csv("codes.csv")
     cli("train", "codes.csv", "--stream", "-o", "m")
-    assert dict(hotprop.load("m").notes["table"]["kinds"]) == {"code": "text"}
+    assert [column.kind for column in hotprop.load("m").encoding.columns] == ["category"]
     Path("new").mkdir()
     table.head(2).write_csv("new/numbers.csv")  # alone, these would pass for 7 and 1000
     assert cli("predict", "m", "new").table.equals(cli("predict", "m", "codes.csv").table.head(2))

@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 import hotprop
-from hotprop.cli import table_training
+from hotprop.workflows import training
 
 
 @pytest.fixture
@@ -119,7 +119,7 @@ def test_a_partitioned_folder_is_streamed_and_predicted_from(cli, customers):
 
 def test_a_large_file_is_streamed(cli, table, monkeypatch):
     assert "streaming" in cli("train", table, "--stream").err
-    monkeypatch.setattr(table_training, "MOST_CELLS_IN_MEMORY", 1000)
+    monkeypatch.setattr(training, "MAX_CELLS_IN_MEMORY", 1000)
     run = cli("train", table, "--target", "spend", "--drop", "churn", "-o", "m", "--json")
     assert "streaming" in run.err
     assert cli("evaluate", "m", table, "--json").json["test"]["r2"] > 0.8
@@ -171,7 +171,7 @@ def test_a_slip_among_numbers_is_named_not_made_a_class(cli):
 
 
 def test_bad_outputs_and_test_labels_are_caught_before_training(cli, customers, table, monkeypatch):
-    monkeypatch.setattr(table_training, "fit_table", lambda *_: pytest.fail("it trained"))
+    monkeypatch.setattr(training, "fit_table", lambda *_: pytest.fail("it trained"))
     assert "Cannot write absent/m" in cli("train", table, "-o", "absent/m").error
     assert "also an input" in cli("train", table, "-o", table).error
     stopped = customers.with_columns(pl.col("churn") + ".").write_csv(include_header=False)

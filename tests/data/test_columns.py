@@ -1,21 +1,21 @@
 """How columns are recognised, and that a value encodes the same however it arrives."""
 
 import datetime as dt
-import json
 import pickle
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from data.encoded import encoding_of
 from numpy.testing import assert_array_equal
 
-from hotprop.data.columns import TableEncoding
-from hotprop.data.columns.categories import MOST_LEVELS
+from hotprop.encoding.blocks.categories import MAX_LEVELS
 from hotprop.errors import DataError, ShapeError
 
 ROWS = 600
@@ -44,7 +44,7 @@ def shop():
 
 @pytest.fixture(scope="module")
 def encoding(shop):
-    return TableEncoding.fit(shop)
+    return encoding_of(shop)
 
 
 def as_written(frame):
@@ -72,7 +72,7 @@ FORMS = {
 def test_every_form_of_a_table_encodes_alike(shop, encoding, form):
     expected = encoding.transform(shop)
     assert_array_equal(encoding.transform(FORMS[form](shop)), expected)
-    assert_array_equal(TableEncoding.fit(FORMS[form](shop)).transform(shop), expected)
+    assert_array_equal(encoding_of(FORMS[form](shop)).transform(shop), expected)
     for row in range(4):
         assert_array_equal(encoding.transform(FORMS[form](shop[row : row + 1])), expected[row : row + 1])
 
@@ -80,10 +80,16 @@ def test_every_form_of_a_table_encodes_alike(shop, encoding, form):
 def test_layout(shop, encoding):
     encoded = encoding.transform(shop)
     assert encoded.dtype == np.float32 and encoded.flags.c_contiguous and np.isfinite(encoded).all()
-    assert encoded.shape[1] == encoding.values + len(encoding.lookups) == len(encoding.origins)
+    assert (
+        encoded.shape[1]
+        == encoding.embedding.values + len(encoding.embedding.lookups)
+        == len(encoding.origins)
+    )
     kinds = ["id", "number", "number", "boolean", "category", "category", "date", "constant"]
     assert [column.kind for column in encoding.columns] == kinds
-    for lookup, positions in zip(encoding.lookups, encoded[:, encoding.values :].T, strict=True):
+    for lookup, positions in zip(
+        encoding.embedding.lookups, encoded[:, encoding.embedding.values :].T, strict=True
+    ):
         assert positions.min() >= 0 and positions.max() == lookup.size - 1
     for at, name in enumerate(shop):
         changed = encoding.transform(shop.assign(**{name: shop[name].to_numpy()[::-1]})) != encoded
@@ -107,7 +113,7 @@ def test_layout(shop, encoding):
         ("x", ["unknown", *map(str, noise(ROWS - 1))], "number"),
         ("x", [Decimal(at % 50) / 4 for at in range(ROWS)], "number"),
         ("x", pd.to_timedelta(noise(), unit="h"), "number"),
-        ("x", [dt.time(at % 24, 30) for at in range(ROWS)], "number"),
+        ("x", [dt.time(at % 24, 30) for at in range(ROWS)], "time"),
         ("x", ["0", "1", "2", "3+"] * 150, "category"),
         ("x", ["01234", "90210", "10001"] * 200, "category"),
         ("x", pd.Categorical([10, 20, 30] * 200), "category"),
@@ -123,7 +129,7 @@ def test_layout(shop, encoding):
 )
 def test_column_kinds(name, values, kind):
     frame = pd.DataFrame({name: values, "other": noise()})
-    encoding = TableEncoding.fit(frame)
+    encoding = encoding_of(frame)
     assert encoding.columns[0].kind == kind
     assert np.isfinite(encoding.transform(frame)).all()
     if not encoding.columns[0].used:
@@ -131,24 +137,24 @@ def test_column_kinds(name, values, kind):
 
 
 def test_a_lone_counter_is_the_data():
-    assert TableEncoding.fit(np.arange(100)[:, None]).columns[0].kind == "number"
+    assert encoding_of(np.arange(100)[:, None]).columns[0].kind == "number"
 
 
 @pytest.mark.parametrize("cells", [[1, 2], [1.0, 2.0], ["1", " 2.0"], np.float32([1, 2]), [True, 2]])
 def test_a_code_is_one_level_in_any_type(cells):
-    encoding = TableEncoding.fit(pd.DataFrame({"grade": [1, 1, 1, 2, 2, 3]}), categorical=["Grade"])
+    encoding = encoding_of(pd.DataFrame({"grade": [1, 1, 1, 2, 2, 3]}), categorical=["Grade"])
     assert_array_equal(encoding.transform(pd.DataFrame({"grade": cells})), [[1, 0, 0], [0, 1, 0]])
 
 
 def test_declared_dates_are_levels_in_any_unit():
     days = np.array([["2020-01-01"], ["2020-01-02"]], "datetime64[D]")
-    encoding = TableEncoding.fit(days, categorical=[0])
+    encoding = encoding_of(days, categorical=[0])
     assert_array_equal(encoding.transform(days.astype("datetime64[ns]")), np.eye(2))
 
 
 def test_letter_case_separates_only_short_levels():
-    encoding = TableEncoding.fit([["Aa"], ["aa"], ["B"], ["Male"], ["MALE"]])
-    assert encoding.values == 4
+    encoding = encoding_of([["Aa"], ["aa"], ["B"], ["Male"], ["MALE"]])
+    assert encoding.embedding.values == 4
     assert_array_equal(encoding.transform([["b"], ["male"]]), encoding.transform([["B"], ["Male"]]))
     assert not encoding.transform([["AA"]]).any()
 
@@ -161,8 +167,8 @@ def test_unseen_levels_are_unknown_and_flagged(shop, encoding):
 
 
 def test_levels_are_capped_and_a_new_one_is_then_no_surprise():
-    encoding = TableEncoding.fit(pl.DataFrame({"user": [f"u{at // 3}" for at in range(18_000)]}))
-    assert encoding.lookups[0].size == MOST_LEVELS + 1
+    encoding = encoding_of(pl.DataFrame({"user": [f"u{at // 3}" for at in range(18_000)]}))
+    assert encoding.embedding.lookups[0].size == MAX_LEVELS + 1
     assert not encoding.out_of_range(pl.DataFrame({"user": ["new"]})).any()
 
 
@@ -173,8 +179,9 @@ def test_a_null_column_of_any_dtype_is_gaps(shop, encoding, dtype):
 
 
 def test_calendar_parts_match_the_calendar(shop, encoding):
-    assert encoding.numbers.parts[-3:] == ["time of day", "weekday", "time of year"]
-    *_, clock, weekday, season = encoding.transform(shop)[:, : len(encoding.numbers.parts)].T
+    (dates,) = (block for block in encoding.blocks if block.kind == "date")
+    assert dates.parts == ["", "time of day", "weekday", "time of year"]
+    _, clock, weekday, season = encoding.transform(shop)[:, encoding.origins == 6][:, :4].T
     when = shop["when"].dt
     assert pd.Series(weekday).corr(when.day_of_week, method="spearman") == pytest.approx(1)
     assert pd.Series(clock).corr(when.hour, method="spearman") > 0.99
@@ -182,11 +189,11 @@ def test_calendar_parts_match_the_calendar(shop, encoding):
 
 
 def test_training_text_settles_ambiguous_cells():
-    encoding = TableEncoding.fit([["25/01/2020", "1,5"], ["13/03/2020", "2,25"], ["01/02/2020", "1,234"]])
+    encoding = encoding_of([["25/01/2020", "1,5"], ["13/03/2020", "2,25"], ["01/02/2020", "1,234"]])
     typed = encoding.transform([[dt.date(2020, 2, 1), 1.234]])
     assert_array_equal(encoding.transform([["01/02/2020", "1,234"]]), typed)
     with pytest.raises(DataError, match="day or with the month"):
-        TableEncoding.fit([["01/02/2020"], ["03/04/2020"]])
+        encoding_of([["01/02/2020"], ["03/04/2020"]])
 
 
 def test_columns_are_matched_by_name(shop, encoding):
@@ -200,8 +207,8 @@ def test_columns_are_matched_by_name(shop, encoding):
 
 def test_integer_names_are_names():
     frame = pd.DataFrame(noise().reshape(-1, 3))
-    encoding = TableEncoding.fit(frame)
-    assert encoding.names == (0, 1, 2)
+    encoding = encoding_of(frame)
+    assert encoding.names == [0, 1, 2]
     assert_array_equal(encoding.transform(frame[[2, 0, 1]]), encoding.transform(frame))
 
 
@@ -212,7 +219,7 @@ def test_integer_names_are_names():
 def test_a_bad_cell_is_named(shop, encoding, name, cell):
     broken = shop.astype(object)
     broken.loc[17, name] = cell
-    with pytest.raises(DataError, match=f"'{name}'.*row 17"):
+    with pytest.raises(DataError, match=f"'{name}'.*row 17|Row 17.*'{name}'"):
         encoding.transform(broken)
 
 
@@ -232,7 +239,7 @@ def test_a_bad_cell_is_named(shop, encoding, name, cell):
 )
 def test_unusable_tables(X, message):
     with pytest.raises((DataError, ShapeError), match=message):
-        TableEncoding.fit(X)
+        encoding_of(X)
 
 
 def test_an_array_needs_every_column(encoding):
@@ -241,16 +248,15 @@ def test_an_array_needs_every_column(encoding):
 
 
 def test_round_trips(shop, encoding):
-    stored = json.loads(json.dumps(encoding.to_json(), allow_nan=False))
-    for copy in TableEncoding.from_json(stored), pickle.loads(pickle.dumps(encoding)):
-        assert copy.to_json() == stored and copy.columns == encoding.columns
-        assert_array_equal(copy.transform(shop), encoding.transform(shop))
+    copy = pickle.loads(pickle.dumps(encoding))
+    assert copy.schema == encoding.schema
+    assert_array_equal(copy.transform(shop), encoding.transform(shop))
 
 
 @pytest.mark.parametrize(
     ("absent", "table"),
     [
-        ("polars pandas narwhals scipy", "import numpy; X = numpy.eye(3)"),
+        ("polars pandas pyarrow narwhals scipy", "import numpy; X = numpy.eye(3)"),
         ("pyarrow", "import pandas; X = pandas.DataFrame({'a': ['x', 'y'] * 400, 'b': ['1', '2'] * 400})"),
         ("pandas", "import pyarrow; X = pyarrow.table({'a': ['x', 'y'], 'b': [1, None]})"),
     ],
@@ -264,7 +270,8 @@ class Absent:
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Absent)
 {table}
-from hotprop.data.columns import TableEncoding
-assert TableEncoding.fit(X).transform(X).any()
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+from data.encoded import encoding_of
+assert encoding_of(X).transform(X).any()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,18 +1,17 @@
 """Scaling, knot positions, sparse input, the range flag and leaks."""
 
-import json
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from data.encoded import encoding_of, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.preprocessing import RobustScaler
 
-from hotprop.data.columns import TableEncoding, suspected_leaks
-from hotprop.errors import DataError
+from hotprop.errors import DataError, HotpropWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -23,12 +22,12 @@ def rng():
 
 
 def encode(X, **options):
-    return TableEncoding.fit(X, **options).transform(X)
+    return encoding_of(X, **options).transform(X)
 
 
 def leaks(X, y, classification):
-    encoding = TableEncoding.fit(X)
-    return [name for name, _ in suspected_leaks(encoding, encoding.transform(X), y, classification)]
+    found = fitted(X, y.astype(int if classification else float)).leaks
+    return [int(name) if name.isdigit() else name for name, _ in found]
 
 
 def test_scaling_is_scikit_learns_then_clipped(rng):
@@ -40,10 +39,10 @@ def test_scaling_is_scikit_learns_then_clipped(rng):
 @pytest.mark.parametrize("bins", [1, 4, 32, 300])
 def test_positions_interpolate_the_knots(rng, bins):
     X = np.c_[rng.normal(size=900), rng.integers(0, 4, 900), rng.exponential(size=900).round(1)]
-    encoding = TableEncoding.fit(X, bins=bins)
+    encoding = encoding_of(X, bins=bins)
     new = np.r_[X, rng.normal(size=(200, 3)) * 5]
-    positions = encoding.transform(new)[:, encoding.values :]
-    for knots, x, found in zip(encoding.numbers.knots, new.T, positions.T, strict=True):
+    positions = encoding.transform(new)[:, encoding.embedding.values :]
+    for knots, x, found in zip(encoding.blocks[0].knots, new.T, positions.T, strict=True):
         assert 2 <= len(knots) <= bins + 1
         assert_allclose(found, np.interp(x, knots, np.arange(len(knots))), rtol=1e-6, atol=1e-6)
 
@@ -51,8 +50,8 @@ def test_positions_interpolate_the_knots(rng, bins):
 def test_a_mostly_zero_column_keeps_its_detail(rng):
     X = (rng.uniform(100, 900, 2000) * (rng.random(2000) < 0.08))[:, None]
     X[0] = 1e12
-    encoding = TableEncoding.fit(X, bins=32)
-    assert encoding.lookups[0].size > 16 and 300 < encoding.numbers.scale[0] < 700
+    encoding = encoding_of(X, bins=32)
+    assert encoding.embedding.lookups[0].size > 16 and 300 < encoding.blocks[0].scale[0] < 700
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1e9, 0), (1e-200, 0), (1e200, 0), (1, 1.7e9)])
@@ -65,14 +64,14 @@ def test_wild_cells_have_bounded_influence(rng):
     X = rng.normal(size=(300, 2))
     wild = X.copy()
     wild[:2] = [[999999, 1.7e308], [-999999, -1.7e308]]
-    encoding = TableEncoding.fit(wild, bins=0)
-    json.dumps(encoding.to_json(), allow_nan=False)
+    encoding = encoding_of(wild, bins=0)
+    encoding.check()
     assert abs(encoding.transform(wild)).max() <= 3
     assert_allclose(encoding.transform(X), encode(X, bins=0), atol=0.1)
 
 
 def test_a_gap_is_the_centre_plus_an_indicator():
-    encoding = TableEncoding.fit(np.array([[1, 1], [2, 2], [3, 3], [np.nan, 2]]), bins=0)
+    encoding = encoding_of(np.array([[1, 1], [2, 2], [3, 3], [np.nan, 2]]), bins=0)
     assert_array_equal(encoding.transform([[np.nan, np.nan], [2, 2]]), [[0, 0, 1], [0, 0, 0]])
 
 
@@ -89,8 +88,8 @@ def test_cells_that_the_sample_misses_still_count():
     X = np.zeros((300_000, 3))
     X[:, 2] = np.nan
     X[123_457] = [5, np.nan, 2]
-    encoding = TableEncoding.fit(X)
-    assert all(column.used for column in encoding.columns) and encoding.values == 5
+    encoding = encoding_of(X)
+    assert all(column.used for column in encoding.columns) and encoding.embedding.values == 5
     assert np.isfinite(encoding.transform(X)).all()
     X[250_001, 1] = np.inf
     with pytest.raises(DataError, match="Column 1 has inf in row 250001"):
@@ -99,7 +98,7 @@ def test_cells_that_the_sample_misses_still_count():
 
 def test_memory_stays_near_the_outputs_size(rng):
     X = rng.integers(0, 256, (5000, 784), dtype=np.uint8)
-    encoding = TableEncoding.fit(X, bins=0)
+    encoding = encoding_of(X, bins=0)
     tracemalloc.start()
     size = encoding.transform(X).nbytes
     peak = tracemalloc.get_traced_memory()[1]
@@ -112,12 +111,12 @@ def test_sparse_and_dense_agree(rng, form):
     X = rng.normal(size=(200, 12)) * (rng.random((200, 12)) < 0.2) * 1000
     X[:, 3], X[5, 7], X[6, 0] = 0, np.nan, 1e15
     matrix = form(X)
-    encoding = TableEncoding.from_json(TableEncoding.fit(matrix).to_json())
+    encoding = encoding_of(matrix)
     encoded = encoding.transform(matrix)
     assert encoded.format == "csr" and encoded.dtype == np.float32 and abs(encoded).max() <= 3
-    assert encoded.shape[1] == encoding.values == 12 and encoded.nnz == np.count_nonzero(X)
+    assert encoded.shape[1] == encoding.embedding.values == 12 and encoded.nnz == np.count_nonzero(X)
     assert_array_equal(encoding.transform(X).toarray(), encoded.toarray())
-    assert_array_equal(TableEncoding.fit(X).transform(matrix), encode(X))
+    assert_array_equal(encoding_of(X).transform(matrix), encode(X))
     assert_array_equal(matrix.toarray(), X)
     X[9, 8] = 1e6
     assert_array_equal(np.flatnonzero(encoding.out_of_range(form(X))), [9])
@@ -135,9 +134,10 @@ def test_a_matrix_too_large_to_densify(rng):
 @pytest.mark.parametrize("load", [load_breast_cancer, load_digits, load_iris])
 def test_only_far_rows_are_out_of_range(load):
     X = load().data
-    encoding = TableEncoding.fit(X[::2])
+    encoding = encoding_of(X[::2])
     assert encoding.out_of_range(X[1::2]).mean() < 0.02
-    assert encoding.out_of_range(X[1::2] * 100).all()
+    with pytest.warns(HotpropWarning, match="far larger"):
+        assert encoding.out_of_range(X[1::2] * 100).all()
 
 
 def test_a_column_that_restates_the_class_is_a_leak(rng):

@@ -1,6 +1,6 @@
-import json
 import pickle
 
+import msgspec
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -8,7 +8,7 @@ from scipy import ndimage
 from sklearn.datasets import load_digits, load_sample_image
 from sklearn.svm import SVC
 
-from hotprop.data.images import ImageEncoding
+from hotprop.encoding.images import ImageEncoding
 from hotprop.errors import DataError, ShapeError
 
 DIGITS = load_digits()
@@ -170,7 +170,7 @@ def test_pictures_arrive_in_the_training_range(convert):
 
 
 def test_survives_json_and_pickle(encoding):
-    assert ImageEncoding.from_json(json.loads(json.dumps(encoding.to_json(), allow_nan=False))) == encoding
+    assert msgspec.json.decode(msgspec.json.encode(encoding), type=ImageEncoding) == encoding
     assert pickle.loads(pickle.dumps(encoding)) == encoding
 
 

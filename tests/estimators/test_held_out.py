@@ -9,7 +9,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from hotprop import DataError, HotpropWarning, LabelError, SettingError
-from hotprop.data.outliers import tamed
+from hotprop.encoding.outliers import tamed
 
 X, y = numbers(1500)
 X_NEW, Y_NEW = numbers(5000, seed=1)

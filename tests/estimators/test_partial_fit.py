@@ -43,7 +43,7 @@ def test_a_column_that_first_varies_in_a_later_batch_is_learned(form):
 
 def test_a_column_lost_to_the_first_batch_is_named():
     frame, target = shop(100)
-    with pytest.warns(HotpropWarning, match="'price' is left out: empty"):
+    with pytest.warns(HotpropWarning, match="'price' was left out: empty"):
         regressor().partial_fit(frame.assign(price=np.nan), target)
 
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn import metrics
 
 import hotprop
+from hotprop.model.evaluation import evaluate
 
 X, y = numbers(300)
 
@@ -37,6 +38,6 @@ def test_the_baseline_is_the_classes_frequencies_or_else_an_even_guess():
     fitted, uncalibrated = classifier(epochs=1).fit(X, labels), classifier().partial_fit(X, labels)
     for estimator, loss in ((fitted, metrics.log_loss(labels, frequencies)), (uncalibrated, np.log(3))):
         model = estimator.model_
-        scores, baseline = model.scores_and_baseline(model.target.truth(labels), model.output(X))
+        scores, baseline, _ = evaluate(model, X, labels)
         assert scores["log_loss"] == pytest.approx(metrics.log_loss(labels, model.predict_proba(X)))
         assert baseline["log_loss"] == pytest.approx(loss, rel=1e-3)

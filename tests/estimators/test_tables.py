@@ -8,13 +8,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from data.encoded import encoding_of
 from estimators.made_up import classifier, noise, numbers, regressor, shop
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import hotprop
 from hotprop import DataError, HotpropWarning, LabelError, SettingError, ShapeError
-from hotprop.data.columns import TableEncoding, plain
 
 X, y = numbers(300)
 
@@ -54,25 +54,6 @@ def test_a_row_gets_the_same_answer_alone_as_in_a_batch():
 
 
 @pytest.mark.parametrize(
-    ("training", "cells"),
-    [
-        (["1.5", "2"], ["1", "-0.25", "1e+05", "3.25e-07", "?", "", "NA", "nan", "<NA>", "1.234"]),
-        (["1,5", "2"], ["12", "1.234"]),
-        (["true", "false"], ["True", "FALSE", "1", "NaN"]),
-        (["25/01/2020", "13/03/2021"], ["1/2/2020", "29/02/2020", "02/25/2020", "NaT"]),
-        (["01/25/2020", "03/13/2021"], ["01/02/2020", "2020-06-01", "2020-06-01T10:20"]),
-        (["2020-01-25", "2021-03-13"], ["2020-06-01 10:20:30.5", "2020-06-01 01:20:30-03:30"]),
-        (["a", "b", "NA"], ["A", "null", "N/A", "c"]),
-    ],
-)
-def test_short_cuts_read_cells_as_the_full_parser_does(monkeypatch, training, cells):
-    encoding = TableEncoding.fit([[cell] for cell in training])
-    quick = [encoding.transform([[cell]]) for cell in cells]
-    monkeypatch.setattr(plain, "FEW_SPELLINGS", 0)
-    assert_array_equal([encoding.transform([[cell]]) for cell in cells], quick)
-
-
-@pytest.mark.parametrize(
     ("values", "dirt"),
     [
         (noise(300).round(2), ["oops"]),
@@ -84,23 +65,24 @@ def test_short_cuts_read_cells_as_the_full_parser_does(monkeypatch, training, ce
 )
 def test_a_few_dirty_cells_leave_a_column_numeric(values, dirt):
     for column in [*dirt, *values.tolist()], [*map(str, values), *dirt]:
-        assert TableEncoding.fit(pd.DataFrame({"x": column})).columns[0].kind == "number"
+        assert encoding_of(pd.DataFrame({"x": column})).columns[0].kind == "number"
 
 
 def test_new_dirt_is_a_gap_only_in_a_column_that_was_dirty_in_training():
     frame = pd.DataFrame({"dirty": ["oops", *X[1:, 0]], "clean": X[:, 1]})
-    encoding = TableEncoding.fit(frame)
+    encoding = encoding_of(frame)
     with pytest.warns(HotpropWarning, match="'dirty' has 'eh' in row 0"):
         assert_array_equal(encoding.transform(frame[:1].assign(dirty="eh")), encoding.transform(frame[:1]))
-    for name, rows in ("clean", 1), ("dirty", 100):
-        with pytest.raises(DataError, match=f"'{name}' held numbers"):
-            encoding.transform(frame[:rows].assign(**{name: "eh"}))
+    with pytest.warns(HotpropWarning, match="'dirty' is empty in most or all"):
+        assert encoding.out_of_range(frame[:100].assign(dirty="eh")).all()
+    with pytest.raises(DataError, match="'clean' held numbers"):
+        encoding.transform(frame[:1].assign(clean="eh"))
 
 
 @pytest.mark.parametrize("categorical", [[1], 1, [-1], ["b"], "b", [False, True], np.array([False, True])])
 def test_ways_to_name_a_categorical_column(categorical):
     frame = pd.DataFrame({"a": [1, 2, 3, 1], "b": [1, 2, 2, 1]})
-    columns = TableEncoding.fit(frame, categorical=categorical).columns
+    columns = encoding_of(frame, categorical=categorical).columns
     assert [column.kind for column in columns] == ["number", "category"]
 
 

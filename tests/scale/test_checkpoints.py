@@ -12,7 +12,8 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_wine
 
 import hotprop
-from hotprop.recipes.options import Dataset, Options
+from hotprop.encoding.labelled import Dataset
+from hotprop.recipes.options import Options
 from hotprop.recipes.tables import fit_table
 from hotprop.training import checkpoint, timetable
 from hotprop.training.checkpoint import Checkpoint

@@ -15,7 +15,8 @@ from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
 
 import hotprop
-from hotprop.recipes.options import Dataset, Options
+from hotprop.encoding.labelled import Dataset
+from hotprop.recipes.options import Options
 from hotprop.recipes.tables import fit_table
 
 distributed = pytest.importorskip("distributed")

@@ -61,10 +61,12 @@ ODD_VALUES = [
 
 def rewrite(source, target, change):
     """A copy with a valid checksum, after `change(description, tensors)`."""
-    tensors = read_tensors(source)
+    tensors, version = read_tensors(source)
     description = json.loads(tensors.pop("description").tobytes())
     change(description, tensors)
-    write_tensors(target, tensors | {"description": np.frombuffer(json.dumps(description).encode(), "u1")})
+    write_tensors(
+        target, tensors | {"description": np.frombuffer(json.dumps(description).encode(), "u1")}, version
+    )
 
 
 def change_value(data, chance):

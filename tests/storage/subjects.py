@@ -77,8 +77,9 @@ def exported(subject, folder):
 def run(session, X):
     if isinstance(X, np.ndarray):
         return session.run(None, {"X": X})[0]
-    feed = {}
-    for given, name in zip(session.get_inputs(), X, strict=True):
+    feed, names = {}, {str(name) or "_": name for name in X}
+    for given in session.get_inputs():
+        name = names[given.name]
         is_text = given.type == "tensor(string)"
         feed[given.name] = (
             X[[name]].to_numpy(object) if is_text else X[[name]].to_numpy(float, na_value=np.nan)

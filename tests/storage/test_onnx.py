@@ -15,7 +15,7 @@ from storage.subjects import QUICK, TASKS, assert_agrees, exported, fit, frame, 
 
 import hotprop
 from hotprop import Activation, HotpropWarning, Network, SettingError
-from hotprop.data.images.glyphs import GlyphForm
+from hotprop.encoding.images.glyphs import GlyphForm
 from hotprop.formulas.activations import ACTIVATIONS
 from hotprop.formulas.embedding import Embedding, Lookup
 from hotprop.formulas.tracing import ARITHMETIC, COMPARISONS
@@ -98,7 +98,7 @@ def test_a_frame_with_every_kind_of_column(tmp_path, task):
     rows.loc[3:5, "colour"] = ["mauve", "?", "Red"]
     rows.loc[6:8, "size"] = [1e300, -999_999, 0]
     rows["count"] = rows["count"].mask(rows.index == 9)  # it had no gap in training
-    assert [given.name for given in session.get_inputs()] == list(rows)
+    assert [given.name for given in session.get_inputs()] == list(rows.drop(columns=["id", "same"]))
     for some in (rows, rows[:1]):
         assert_agrees(session, model, some)
     assert len(run(session, rows[:0])) == 0

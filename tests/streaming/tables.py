@@ -4,10 +4,12 @@ import numpy as np
 import polars as pl
 
 from hotprop import TableFiles
+from hotprop.encoding.labelled import LabelledArray
+from hotprop.encoding.roles import Roles
 from hotprop.recipes.options import Options
-from hotprop.recipes.streaming import Limits, fit_stream
+from hotprop.recipes.streaming import Limits, fit_stream, open_training_files
 
-TIGHT = Limits(sample_rows=1000, hand_cells=10_000)
+TIGHT = Limits(sample_rows=1000, shard_cells=10_000)
 
 
 def options(**given):
@@ -15,8 +17,13 @@ def options(**given):
 
 
 def fit(source, target="label", classify=True, *, weight=None, drop=(), limits=TIGHT, **given):
-    source = source if isinstance(source, np.ndarray) else TableFiles(source)
-    return fit_stream(source, target, classify, options(**given), weight=weight, drop=drop, limits=limits)
+    chosen = options(**given)
+    if isinstance(source, np.ndarray):
+        return fit_stream(LabelledArray(source, target, weight, classify, ()), chosen, limits=limits)
+    files = TableFiles(source)
+    roles = Roles.of(files.names, target, drop, chosen.categorical, weight)
+    table, started = open_training_files(files, roles, classify, chosen, is_whole=False)
+    return fit_stream(table, chosen, started, limits)
 
 
 def table(rows=4000, seed=0):

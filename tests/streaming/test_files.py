@@ -5,7 +5,11 @@ import polars as pl
 import pytest
 from streaming.tables import bits, fit, table, write
 
+import hotprop
 from hotprop import DataError, LabelError, SettingError, TableFiles
+from hotprop.data.chunks import concatenate
+from hotprop.encoding.survey import Survey
+from hotprop.encoding.values import read_new
 
 
 def test_neither_the_format_nor_the_cuts_nor_the_column_order_changes_a_bit(tmp_path):
@@ -27,7 +31,7 @@ def test_a_folder_as_spark_leaves_it(tmp_path):
     write(frame, tmp_path / "_temporary")
     (tmp_path / "README.md").write_text("Not a table.")
     model = fit(tmp_path)
-    assert (model.record.rows, model.encoding.names) == (len(frame), ("a", "b", "town"))
+    assert (model.record.rows, model.encoding.names) == (len(frame), ["a", "b", "town"])
     assert model.evaluate(frame, frame["label"])["accuracy"] > 0.7
 
 
@@ -57,18 +61,18 @@ def test_reading_options_apply_to_every_file(tmp_path):
     for number, part in enumerate(table().iter_slices(2000)):
         part.write_csv(tmp_path / f"{number}.csv", separator=";", decimal_comma=True, include_header=False)
     files = TableFiles(tmp_path, header=False, decimal=",")
-    assert np.array_equal(pl.concat(piece.frame for piece in files.pieces())["1"], table()["a"])
+    (values,) = read_new(Survey(files).schema(), [concatenate(list(files))])
+    assert np.array_equal(values.quantity(0).values, table()["a"])
 
 
 @pytest.mark.parametrize(
     ("line", "error", "message"),
     [
-        ("1,oops,Oslo,1,1", DataError, "Line 12: column 'b' holds numbers"),
         ("1,2,Oslo,1", DataError, "Line 12 has 4 fields"),
-        ("1,inf,Oslo,1,1", DataError, "Line 12: column 'b' is infinite"),
+        ("1,inf,Oslo,1,1", DataError, "line 12. Replace it with a number"),
         ("1,2,Oslo,,1", LabelError, "line 12: the target 'label' is missing"),
         ("1,2,Oslo,NA,1", LabelError, "line 12: the target 'label' is missing"),
-        ("1,2,Oslo,1,-1", DataError, "line 12: the weight is -1"),
+        ("1,2,Oslo,1,-1", DataError, "line 12: the weight 'w' is '-1'"),
     ],
 )
 @pytest.mark.parametrize("classify", [True, False])
@@ -100,18 +104,18 @@ def test_a_file_cut_short_is_named(tmp_path):
         fit(tmp_path)
 
 
-@pytest.mark.parametrize("rows", [100, 900])
+@pytest.mark.parametrize("rows", [100, 1900])
 def test_a_file_that_changes_between_the_passes_is_an_error(tmp_path, rows):
     def rewrite(done, note):
-        if note.startswith("reading, 600"):
+        if note.startswith("reading, 1,800"):
             table(rows).write_parquet(tmp_path / "part-1.parquet")
 
     with pytest.raises(DataError, match="changed while it was being read"):
-        fit(write(table(600), tmp_path), progress=rewrite)
+        fit(write(table(1800), tmp_path), progress=rewrite)
 
 
 def test_slips_in_the_call_are_explained(tmp_path):
-    with pytest.raises(DataError, match="holds no Parquet"):
+    with pytest.raises(DataError, match="holds no"):
         TableFiles(tmp_path)
     with pytest.raises(DataError, match="no file or folder"):
         TableFiles(tmp_path / "absent")
@@ -119,8 +123,8 @@ def test_slips_in_the_call_are_explained(tmp_path):
     with pytest.raises(DataError, match="Did you mean 'label'"):
         fit(tmp_path, "lable")
     with pytest.raises(SettingError, match="y must be the name of a column"):
-        fit(tmp_path, np.zeros(600))
-    with pytest.raises(LabelError, match=r"part-0\.parquet, row 1: 'town' must hold numbers"):
+        hotprop.Classifier().fit(TableFiles(tmp_path), np.zeros(600))
+    with pytest.raises(LabelError, match=r"part-0\.parquet, row 1: the target 'town' is '\w+', not a number"):
         fit(tmp_path, "town", False)
     with pytest.raises(LabelError, match="use a regressor"):
         fit(tmp_path, "a")

@@ -7,8 +7,8 @@ from sklearn.metrics import log_loss, recall_score
 from streaming.tables import bits, fit, options, table, write
 
 import hotprop
-from hotprop.recipes.options import Dataset
-from hotprop.recipes.streaming import CELLS_WORTH_STREAMING, Limits, should_stream
+from hotprop.encoding.labelled import Dataset
+from hotprop.recipes.streaming import CELLS_WORTH_STREAMING, Limits, is_worth_streaming
 from hotprop.recipes.tables import fit_table
 
 TEST = table(20_000, seed=1)
@@ -16,7 +16,7 @@ TEST = table(20_000, seed=1)
 
 def test_sorted_files_train_as_well_as_in_memory_with_honest_scores(tmp_path):
     frame = table(20_000)
-    streamed = fit(write(frame, tmp_path), limits=Limits(sample_rows=8000, hand_cells=10_000))
+    streamed = fit(write(frame, tmp_path), limits=Limits(sample_rows=8000, shard_cells=10_000))
     in_memory = fit_table(Dataset(frame.drop("label"), frame["label"]), True, options())
     ours, theirs = (log_loss(TEST["label"], model.predict_proba(TEST)) for model in (streamed, in_memory))
     assert ours < 1.02 * theirs
@@ -31,7 +31,7 @@ def test_held_out_rows_are_never_trained_on():
     random = np.random.default_rng(0)
     X, y = random.standard_normal((900, 30)), random.integers(2, size=900)
     with pytest.warns(hotprop.HotpropWarning, match="no better than a constant"):
-        model = fit(X, y, hidden_layers=[64], epochs=25, limits=Limits(sample_rows=600, hand_cells=30_000))
+        model = fit(X, y, hidden_layers=[64], epochs=25, limits=Limits(sample_rows=600, shard_cells=30_000))
     for history in model.record.histories:
         assert history.train_loss[-1] < 0.4 < np.log(2) < history.validation_loss[-1]
 
@@ -87,10 +87,11 @@ def test_a_time_limit_ends_training_and_progress_is_told(tmp_path):
 
 
 def test_a_mapped_array_is_never_held_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("hotprop.data.streams.batches.BLOCK_CELLS", 20_000)
+    monkeypatch.setattr("hotprop.encoding.labelled.CHUNK_CELLS", 20_000)
+    monkeypatch.setattr("hotprop.encoding.statistics.SAMPLE_CELLS", 20_000)
     X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", np.float64, (150_000, 10))
     X[:] = np.random.default_rng(0).standard_normal(X.shape)
-    y, limits = X[:, 0] > 0, Limits(sample_rows=1000, hand_cells=100_000)
+    y, limits = X[:, 0] > 0, Limits(sample_rows=1000, shard_cells=100_000)
     fit(X[:5000], y[:5000], epochs=1, batch_size=512)  # so that compiling is not counted
     tracemalloc.start()
     model = fit(X, y, epochs=1, batch_size=512, limits=limits)
@@ -105,16 +106,16 @@ def test_an_array_gives_the_same_bits_as_a_file_of_it(tmp_path):
     X, y = frame.drop("label").to_numpy(), frame["label"].to_numpy()
     assert bits(fit(X, y)) == bits(fit(write(frame, tmp_path)))
     X[3210, 1] = np.inf
-    with pytest.raises(hotprop.DataError, match=r"Row 3210 .*column 1 is infinite"):
+    with pytest.raises(hotprop.DataError, match="Column 1 has inf in row 3210"):
         fit(X, y)
     with pytest.raises(hotprop.ShapeError, match="4000 rows"):
         fit(X, y[1:])
 
 
-def test_only_files_and_large_mapped_arrays_are_streamed(tmp_path):
+def test_only_large_mapped_arrays_are_streamed(tmp_path):
     mapped = np.memmap(tmp_path / "X", np.uint8, "w+", shape=(CELLS_WORTH_STREAMING // 10, 20))
-    assert all(map(should_stream, [mapped, np.asarray(mapped)[:, 1:], hotprop.TableFiles(tmp_path / "X")]))
-    assert not any(map(should_stream, [mapped[:1000], np.broadcast_to(0, mapped.shape), table(), [[1]]]))
+    assert all(map(is_worth_streaming, [mapped, np.asarray(mapped)[:, 1:]]))
+    assert not any(map(is_worth_streaming, [mapped[:1000], np.broadcast_to(0, mapped.shape), table(), [[1]]]))
 
 
 def test_estimators_take_files(tmp_path):

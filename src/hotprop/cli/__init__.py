@@ -1,4 +1,4 @@
-"""The command line. Each command is the `run` of a module with its name, imported only when it is used."""
+"""The command line. Arguments go in, words come out, and the library does the rest."""
 
 import atexit
 import gc
@@ -7,11 +7,11 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 
+from hotprop.cli import commands
 from hotprop.cli.arguments import build_parser
 from hotprop.cli.console import say
-from hotprop.errors import HotpropError
+from hotprop.errors import HotpropError, HotpropWarning
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # the last two as a shell reports SIGINT and SIGPIPE
 
@@ -25,11 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = build_parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
         with warnings.catch_warnings():
+            warnings.simplefilter("default", HotpropWarning)
             warnings.showwarning = lambda message, *details: say(f"Warning: {message}")
-            command = import_module(f"hotprop.cli.{args.command}")
-            if argv is None:
-                gc.freeze()  # what has been imported lasts, so no collection needs to look at it
-            command.run(args)
+            arguments = vars(args)
+            getattr(commands, arguments.pop("command"))(**arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         say("Interrupted.")
@@ -56,6 +55,15 @@ def _start_quickly() -> None:
     atexit.register(gc.freeze)
     # OpenBLAS's idle threads would spin for a tenth of a second as NumPy loads. This is 2^20 cycles.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    sys.meta_path.insert(0, _WithoutPandas())
+
+
+class _WithoutPandas:
+    """Arrow would import pandas wherever it is installed, which takes longer than a short run."""
+
+    def find_spec(self, name: str, *details: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
 
 
 def _discard_output() -> None:

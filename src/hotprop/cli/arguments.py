@@ -99,7 +99,14 @@ def _predict(parser: ArgumentParser) -> None:
         type=_unless_dash,
         help=".csv, .tsv, .jsonl, .parquet or .xlsx (default: CSV on stdout)",
     )
-    add("--id", metavar="COL", action="append", default=[], help="a column to carry through; may repeat")
+    add(
+        "--id",
+        dest="ids",
+        metavar="COL",
+        action="append",
+        default=[],
+        help="a column to carry through; may repeat",
+    )
     add("--coverage", metavar="SHARE", type=_share, help="of a regression's intervals (default: 0.9)")
     add("--preview", metavar="PNG", type=Path, help="save a picture of the images as the network saw them")
     _add_threshold(parser)
@@ -166,7 +173,7 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--decimal", metavar="CHAR", help="the decimal mark: . or ,")
     add("--day-first", action="store_true", default=None, help="01/02/2024 is in February")
     add("--month-first", dest="day_first", action="store_false", default=None, help="it is in January")
-    add("--encoding", metavar="NAME", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8, or as in training)")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 

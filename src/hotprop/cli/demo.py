@@ -1,50 +1,46 @@
 """hotprop demo: the 8x8 digits that come with scikit-learn."""
 
-from argparse import Namespace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from hotprop.cli.console import say
-from hotprop.cli.examples import Examples, Training
-from hotprop.cli.results import Results, report_writer
-from hotprop.cli.train import fitted, options_from
-from hotprop.files import check_outputs
+from hotprop.cli.console import say, show_results
+from hotprop.encoding.labelled import Dataset
 from hotprop.formulas import Array
 from hotprop.model import Model
 from hotprop.recipes.images import fit_images
-from hotprop.recipes.options import Dataset
+from hotprop.recipes.options import Options
+from hotprop.workflows.evaluation import check_report, results_on, write_report
+from hotprop.workflows.training import fit_and_save
 
 TEST_SHARE = 0.25
 SHOWN_DIGITS = 4
 _SHADES = " .:-=+*#@"  # for ink from 0 to 16, two levels each
 
 
-def run(args: Namespace) -> None:
-    options = options_from(args)
-    check_outputs([(args.output, "model"), (args.report, "report")])
-    write_report = report_writer(args.report, None)
+def run_demo(output: Path | None, report: Path | None, json: bool, **settings: Any) -> None:
+    options = Options(**settings)
+    check_report(report, [(output, "model")], [])
     examples, test = _digits()
     say(f"Learning to read {len(examples.y):,} handwritten digits of 8 x 8 pixels.")
-    model = fitted(
-        Training(partial(fit_images, Dataset(examples.X, examples.y), options), examples), args.output
-    )
-    write_report(model, "Handwritten digits", test, examples)
-    if not args.json:
+    model = fit_and_save(partial(fit_images, examples, options), output, say, {})
+    write_report(report, model, "Handwritten digits", test, examples, None, say)
+    if not json:
         _show_readings(model, test.X[:SHOWN_DIGITS])
-    Results.on(model, test).show(args.json)
+    show_results(results_on(model, test, "digits that it has not seen"), json)
     say("\nNow try a table of your own: hotprop train FILE --target COLUMN --report report.html")
 
 
-def _digits() -> tuple[Examples, Examples]:
+def _digits() -> tuple[Dataset, Dataset]:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
     order = np.random.default_rng(0).permutation(len(digits.target))
     test, training = np.split(order, [int(TEST_SHARE * len(order))])
-    return (
-        Examples(digits.images[training], digits.target[training], "digits"),
-        Examples(digits.images[test], digits.target[test], "digits that it has not seen"),
+    return Dataset(digits.images[training], digits.target[training]), Dataset(
+        digits.images[test], digits.target[test]
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hotprop.checks import is_sparse, valid_csr
+from hotprop.data.chunks import Chunk
 from hotprop.formulas import Array
 
 
@@ -19,20 +19,10 @@ def sample(count: int, most: int) -> Array:
     return np.arange(count) if count <= most else np.sort(shuffled_sample(count, most))
 
 
-def pickable(X: Any) -> Any:
-    """A table in a form that `take` accepts: a sparse one as CSR, and a lazy one collected."""
-    import narwhals as nw
-
-    if is_sparse(X):
-        return valid_csr(X)
-    frame = nw.from_native(X, pass_through=True)
-    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else X
-
-
 def take(X: Any, rows: Array) -> Any:
     """Those rows, in the same kind of container."""
-    if isinstance(X, Sequence):
+    if isinstance(X, Sequence) and not isinstance(X, Chunk):
         return [X[row] for row in rows]
-    if hasattr(X, "take") and not isinstance(X, np.ndarray):  # pandas and Arrow
+    if hasattr(X, "take") and not isinstance(X, np.ndarray):  # a chunk, pandas or Arrow
         return X.take(rows)
     return X[rows]

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from hotprop.model.predictions import class_names
+from hotprop.model.subject import image_encoding, model_of
 from hotprop.plots.axes import shortened
-from hotprop.plots.predictions import class_names
-from hotprop.storage.subject import image_encoding, model_of
 
 CANVAS_SIDE = 280
 MOST_CLASSES = 12

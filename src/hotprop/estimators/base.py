@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -10,6 +10,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from hotprop.cores import cores_for
+from hotprop.encoding.findings import in_the_indexes, warn_of
+from hotprop.encoding.labelled import Dataset
 from hotprop.errors import SettingError
 from hotprop.estimators.weights import row_count, weighted_part
 from hotprop.files import PathLike
@@ -18,7 +20,7 @@ from hotprop.formulas.activations import Activation
 from hotprop.formulas.optimizers import Optimizer
 from hotprop.model import Model
 from hotprop.recipes.fitting import Interrupted
-from hotprop.recipes.options import Dataset, Options
+from hotprop.recipes.options import Options
 from hotprop.saving import Saveable
 from hotprop.scores import ReliabilityCurve, reliability_curve
 from hotprop.training import History
@@ -27,6 +29,8 @@ from hotprop.training import History
 @dataclass(eq=False, repr=False)
 class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
     """Everything that is learned lives in `model_`, which a fit replaces only when it succeeds."""
+
+    _reads_tables: ClassVar[bool] = False
 
     effort: str = "balanced"
     _: KW_ONLY
@@ -73,7 +77,7 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         """A hidden layer's activations, with the ensemble's networks side by side."""
         return self._fitted.hidden_features(X, layer)
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
+    def evaluate(self, X: Any, y: Any = (), sample_weight: Any = None) -> dict[str, float]:
         """Accuracy, log loss and calibration error, or RMSE, MAE and R²."""
         return self._fitted.evaluate(X, y, sample_weight)
 
@@ -92,11 +96,12 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
 
         Rows that no network held out are NaN.
         """
-        target, held = self._fitted.target, self._fitted.record.held_out
-        if held is None or not self._judged_rows:
+        target = self._fitted.target
+        if self._out_of_fold is None:
             raise AttributeError("There are no out-of-fold predictions, since no rows of X were held out.")
-        output = np.full((self._judged_rows, target.outputs), np.nan)
-        output[held.rows] = held.output
+        count, rows, answers = self._out_of_fold
+        output = np.full((count, target.outputs), np.nan)
+        output[rows] = answers
         return target.probabilities(output) if target.classes else target.decide(output)
 
     @property
@@ -125,7 +130,9 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
             raise SettingError(
                 "validation must be a pair (X, y). Leave it out to have rows held out for you."
             )
-        with weighted_part(data) as (part, kept):
+        others = {"y": data.y, "sample_weight": data.sample_weight, "groups": data.groups, "time": data.time}
+        warn_of(list(in_the_indexes(data.X, **others)))
+        with weighted_part(data, self._reads_tables) as (part, kept):
             if data.validation is None:
                 self._learn(lambda: self._fit(part, options), options, row_count(data.y), kept)
             else:
@@ -145,7 +152,8 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
             raise KeyboardInterrupt from None
 
     def _adopt(self, model: Model, options: Options, judged_rows: int = 0) -> None:
-        self.model_, self._judged_rows = model, judged_rows
+        held, self.model_ = model.record.held_out, model
+        self._out_of_fold = (judged_rows, held.rows, held.output) if held and judged_rows else None
 
     def _options(self, checkpoint: PathLike | None = None, resume: bool = False) -> Options:
         given = {

@@ -1,16 +1,18 @@
 """Estimators for tables: arrays, frames and sparse matrices, just as they are."""
 
-import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import Tags
 
-from hotprop.data.columns import TableEncoding
-from hotprop.data.targets import TargetEncoding
+from hotprop.data.files import TableFiles
+from hotprop.encoding.labelled import Dataset, LabelledArray
+from hotprop.encoding.roles import Roles
+from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.targets import TargetEncoding
 from hotprop.errors import LabelError, SettingError
 from hotprop.estimators.base import ClassifierMethods, Estimator
 from hotprop.estimators.weights import row_count, shape_of, weighted_part
@@ -18,33 +20,47 @@ from hotprop.formulas import Array
 from hotprop.model import Model
 from hotprop.model.model import Interval
 from hotprop.recipes.online import Learner
-from hotprop.recipes.options import Dataset, Options
+from hotprop.recipes.options import Options
+from hotprop.recipes.streaming import fit_stream, is_worth_streaming, open_training_files
 from hotprop.recipes.tables import fit_table
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _TableEstimator(Estimator):
+    _reads_tables: ClassVar[bool] = True
+
     categorical: Sequence[Any] | None = None
 
     def out_of_range(self, X: Any) -> Array:
-        """Which rows lie well outside the training data in some column, where answers are guesses."""
+        """Which rows are unlike the training data in some column, so that their answers are guesses."""
         return self._fitted.out_of_range(X)
 
     def _fit_data(self, data: Dataset, options: Options) -> None:
+        is_files = isinstance(data.X, TableFiles)
         is_split_at_random = data.groups is None and data.time is None and data.validation is None
-        # Streaming imports Polars, which a fit of an ordinary array would otherwise never wait for.
-        if "hotprop.data.streams" in sys.modules or isinstance(data.X, np.memmap):
-            from hotprop.data.streams import TableFiles
-            from hotprop.recipes.streaming import fit_stream, should_stream
-
-            if should_stream(data.X) and is_split_at_random:
-                arguments = data.X, data.y, is_classifier(self), options
-                return self._learn(lambda: fit_stream(*arguments, weight=data.sample_weight), options, rows=0)
-            if isinstance(data.X, TableFiles):
-                raise SettingError(
-                    "Rows of files are held out at random. For groups, time or validation, pass a frame."
-                )
+        if is_files and not is_split_at_random:
+            raise SettingError(
+                "Rows of files are held out at random. For groups, time or validation, pass a frame."
+            )
+        if is_files or (is_split_at_random and is_worth_streaming(data.X)):
+            return self._learn(lambda: self._fit_stream(data, options), options, rows=0)
         return super()._fit_data(data, options)
+
+    def _fit_stream(self, data: Dataset, options: Options) -> Model:
+        if not isinstance(data.X, TableFiles):
+            array = LabelledArray(
+                data.X, data.y, data.sample_weight, is_classifier(self), options.categorical
+            )
+            return fit_stream(array, options)
+        targets = list(data.y) if isinstance(data.y, list | tuple) else [data.y]
+        if not (targets and all(isinstance(each, str | int) for each in targets)):
+            raise SettingError("With TableFiles, y must be the name of a column, or a list of names.")
+        if not isinstance(data.sample_weight, str | int | None):
+            raise SettingError("With TableFiles, sample_weight must be the name of a column.")
+        roles = Roles.of(data.X.names, targets, (), options.categorical, data.sample_weight)
+        table, started = open_training_files(data.X, roles, is_classifier(self), options, is_whole=False)
+        table.target = replace(table.target, is_flat=not isinstance(data.y, list | tuple))
+        return fit_stream(table, options, started)
 
     def _fit(self, data: Dataset, options: Options) -> Model:
         return fit_table(data, is_classifier(self), options)
@@ -53,7 +69,7 @@ class _TableEstimator(Estimator):
         options, is_fitted = self._options(), "model_" in vars(self)
         if is_fitted and sample_weight is not None and np.array_equal(sample_weight, np.zeros(row_count(y))):
             return self
-        with weighted_part(Dataset(X, y, sample_weight)) as (batch, _):
+        with weighted_part(Dataset(X, y, sample_weight), is_table=True) as (batch, _):
             if is_fitted:
                 learner = self._learner
             else:
@@ -67,7 +83,7 @@ class _TableEstimator(Estimator):
     def _adopt(self, model: Model, options: Options, judged_rows: int = 0) -> None:
         assert isinstance(model.encoding, TableEncoding)
         super()._adopt(model, options, judged_rows)
-        self.n_features_in_ = model.encoding.width
+        self.n_features_in_ = len(model.encoding.columns)
         self._learner = Learner(model, options)
         if model.encoding.names and all(isinstance(name, str) for name in model.encoding.names):
             self.feature_names_in_ = np.array(model.encoding.names, object)

@@ -9,10 +9,12 @@ import numpy as np
 from sklearn.utils import indexable
 
 from hotprop.checks import check_weights
-from hotprop.data.rows import pickable, take
-from hotprop.errors import DataError, LabelError, ShapeError
+from hotprop.data.chunks import Chunk
+from hotprop.data.frames import as_chunk
+from hotprop.data.rows import take
+from hotprop.encoding.labelled import Dataset
+from hotprop.errors import LabelError, ShapeError
 from hotprop.formulas import Array
-from hotprop.recipes.options import Dataset
 
 
 def shape_of(y: Any) -> tuple[int, ...]:
@@ -24,7 +26,7 @@ def row_count(y: Any) -> int:
 
 
 @contextmanager
-def weighted_part(data: Dataset) -> Iterator[tuple[Dataset, Array | None]]:
+def weighted_part(data: Dataset, is_table: bool) -> Iterator[tuple[Dataset, Array | None]]:
     """The rows that have weight, and their places in `data`, or None if all rows have."""
     if data.sample_weight is None or data.y is None:
         yield data, None
@@ -34,13 +36,21 @@ def weighted_part(data: Dataset) -> Iterator[tuple[Dataset, Array | None]]:
         yield data, None
         return
     kept = np.flatnonzero(weights)
-    X = pickable(data.X)
-    try:
-        parts = indexable(X, data.y, data.sample_weight, data.groups, data.time)
-    except ValueError as error:
-        raise ShapeError(f"X, y, sample_weight, groups and time each need an entry a row. {error}") from None
-    X, y, given, groups, time = (None if part is None else take(part, kept) for part in parts)
+    X = as_chunk(data.X) if is_table else data.X
+    parts = (X, data.y, data.sample_weight, data.groups, data.time)
+    counts = [
+        part.rows if isinstance(part, Chunk) else row_count(part)
+        for part in parts[1 - is_table :]
+        if part is not None
+    ]
+    if len(set(counts)) > 1 or (not is_table and len(X) != len(weights)):
+        raise ShapeError(
+            f"X, y, sample_weight, groups and time each need an entry a row, but they have {counts}."
+        )
+    X, y, given, groups, time = (
+        None if part is None else take(indexable(part)[0] if part is not X else X, kept) for part in parts
+    )
     try:
         yield replace(data, X=X, y=y, sample_weight=given, groups=groups, time=time), kept
-    except (DataError, LabelError) as error:
-        raise type(error)(f"{error} (Rows of zero weight are not counted.)") from None
+    except LabelError as error:
+        raise LabelError(f"{error} (Rows of zero weight are not counted.)") from None

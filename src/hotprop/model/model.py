@@ -1,26 +1,30 @@
 """From raw rows or images to predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotprop.checks import check_weights
-from hotprop.data.columns import TableEncoding
-from hotprop.data.images import ImageEncoding
-from hotprop.data.targets import TargetEncoding
+from hotprop.data.files import TableFiles
+from hotprop.encoding.images import ImageEncoding
+from hotprop.encoding.labelled import read_examples
+from hotprop.encoding.table import TableEncoding, stacked
+from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Inputs
-from hotprop.errors import SettingError, ShapeError
+from hotprop.errors import SettingError, require
 from hotprop.formulas import Array, Floats
+from hotprop.formulas.embedding import Embedding
+from hotprop.model.evaluation import evaluate
 from hotprop.model.record import Record
 from hotprop.model.uncertainty import Calibration, Residuals
 from hotprop.network import Network
 from hotprop.saving import Saveable
-from hotprop.scores import YES_OR_NO, task_scores
+from hotprop.scores import YES_OR_NO
+from hotprop.wording import printable
 
 TRACED_ROWS = 4096  # at once, since a trace holds every layer
+BATCH_OUTPUTS = 1 << 21  # at once, since thousands of classes take far more room than the rows they answer
 
 
 class Interval(NamedTuple):
@@ -57,6 +61,11 @@ class Model(Saveable):
         kept = self.notes.get("threshold")
         return kept if isinstance(kept, float) and self.task in YES_OR_NO else None
 
+    def threshold_or(self, given: float | None) -> float | None:
+        """The one given, or else the model's own."""
+        check_threshold(given, self.task)
+        return given or self.threshold
+
     def encode(self, X: Any) -> Inputs:
         """What the networks read. A blank image is an error, since any answer for it would be made up."""
         if isinstance(self.encoding, TableEncoding):
@@ -76,16 +85,24 @@ class Model(Saveable):
     def output_of_encoded(self, inputs: Inputs, threads: int | None = None) -> Floats:
         return self.target.output(self.logits_of_encoded(inputs, threads))
 
+    def batches(self, inputs: Inputs) -> Iterator[tuple[slice, Inputs]]:
+        """Encoded rows, as many at a time as have outputs of a bounded size."""
+        step, rows = max(BATCH_OUTPUTS // self.target.outputs, 1), inputs.shape[0]
+        for first in range(0, max(rows, 1), step):
+            yield slice(first, first + step), inputs if rows <= step else inputs[first : first + step]
+
     def logits(self, X: Any, threads: int | None = None) -> Floats:
         """Calibrated logits, with a column an output."""
-        return self.logits_of_encoded(self.encode(X), threads)
+        return self._answers(X, lambda logits: logits, threads)
 
     def output(self, X: Any, threads: int | None = None) -> Floats:
         """Probabilities or numbers, with a column an output."""
-        return self.output_of_encoded(self.encode(X), threads)
+        return self._answers(X, self.target.output, threads)
 
     def predict(self, X: Any, threads: int | None = None) -> Array:
-        return self.target.decide(self.output(X, threads), self.threshold)
+        return self._answers(
+            X, lambda logits: self.target.decide(self.target.output(logits), self.threshold), threads
+        )
 
     def predict_proba(self, X: Any, threads: int | None = None) -> Floats:
         if not self.target.classes:
@@ -105,7 +122,7 @@ class Model(Saveable):
         return Interval(self.target.decide(output - half_width), self.target.decide(output + half_width))
 
     def out_of_range(self, X: Any) -> Array:
-        """Which rows lie well outside the training data in some column, where answers are guesses."""
+        """Which rows are unlike the training data in some column, so that their answers are guesses."""
         if not isinstance(self.encoding, TableEncoding):
             raise SettingError("Only a model of a table knows its columns' ranges. See is_blank.")
         return self.encoding.out_of_range(X)
@@ -126,22 +143,15 @@ class Model(Saveable):
             [[net.forward(piece).activations[1:-1][layer] for net in self.networks] for piece in pieces]
         )
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
-        """Accuracy, log loss and calibration error, or RMSE, MAE and R²."""
-        truth, output = self.target.truth(y), self.output(X)
-        if len(truth) != len(output):
-            raise ShapeError(f"X has {len(output)} rows, but y has {len(truth)}.")
-        weights = None if sample_weight is None else check_weights(sample_weight, len(truth))
-        return task_scores(self.task, truth, output, weights, self.threshold)
+    def evaluate(self, X: Any, y: Any = (), sample_weight: Any = None) -> dict[str, float]:
+        """Accuracy, log loss and calibration error, or RMSE, MAE and R².
 
-    def scores_and_baseline(
-        self, truth: Array, output: Floats, weights: Floats | None = None, threshold: float | None = None
-    ) -> tuple[dict[str, float], dict[str, float]]:
-        """The scores of `output`, and those of the constant answer that suited the training rows best."""
-        centre = np.broadcast_to(self.calibration.centre, (1, self.target.outputs))
-        constant = np.broadcast_to(self.target.output(centre), output.shape)
-        score = partial(task_scores, self.task, truth, weights=weights, threshold=threshold or self.threshold)
-        return score(output), score(constant)
+        With `TableFiles`, `y` and `sample_weight` name columns, and `y` is training's unless it is given.
+        """
+        if isinstance(X, TableFiles):
+            data = read_examples(X, self.encoding.schema, self.target, y, sample_weight)
+            X, y, sample_weight = data.X, data.y, data.sample_weight
+        return evaluate(self, X, y, sample_weight).scores
 
     def summary(self) -> str:
         """The networks, the held-out scores, how each column was read, and any suspected leaks."""
@@ -152,18 +162,55 @@ class Model(Saveable):
                 f"  {name:<18} {score:.4g} ({record.baseline[name]:.4g})"
                 for name, score in record.scores.items()
             ]
-        if isinstance(self.encoding, TableEncoding):
-            width = max(len(str(column.name)) for column in self.encoding.columns)
-            lines.append("Columns:")
-            lines += [
-                f"  {column.name!s:<{width}}  {column.kind:<8}  {column.note}"
-                for column in self.encoding.columns
-            ]
+        lines += self.encoding.summary()
         lines += [f"Possible leak: {column}: {reason}" for column, reason in record.leaks]
-        return "\n".join(lines)
+        return printable("\n".join(lines))
+
+    def check(self) -> None:
+        """That a loaded model's parts agree. A checksum only shows that a file is as it was written."""
+        reads, target, calibration = self.encoding.check(), self.target, self.calibration
+        target.check()
+        require(self.networks, "there is no network")
+        for network in self.networks:
+            layers = network.architecture
+            require(
+                (layers.embedding or Embedding(layers.inputs)) == reads, "a network doesn't match the inputs"
+            )
+            require(
+                (layers.task, layers.outputs) == (target.task, target.outputs), "a network has other outputs"
+            )
+        require(
+            len(calibration.centre) in (1, target.outputs)
+            and np.isfinite(calibration.centre).all()
+            and 0 < calibration.temperature < np.inf,
+            "the calibration is impossible",
+        )
+        if self.residuals:
+            sizes = np.array(self.residuals.sizes)
+            require(
+                sizes.shape[1:] == (target.outputs,) and (sizes >= 0).all(), "the residuals are impossible"
+            )
+        require(self.record.scores.keys() <= self.record.baseline.keys(), "a score has no baseline")
+
+    def _answers(self, X: Any, answer: Callable[[Floats], Array], threads: int | None) -> Array:
+        encoding = self.encoding
+        chunks = (
+            map(encoding.encode, encoding.read(X))
+            if isinstance(encoding, TableEncoding)
+            else [self.encode(X)]
+        )
+        batches = (batch for inputs in chunks for _, batch in self.batches(inputs))
+        return stacked([answer(self.logits_of_encoded(batch, threads)) for batch in batches])  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return f"<{self.task} model: {len(self.networks)} × {'-'.join(map(str, self.networks[0].widths))}>"
+
+
+def check_threshold(threshold: float | None, task: str) -> None:
+    if threshold is not None and not (0 < threshold < 1 and task in YES_OR_NO):
+        raise SettingError(
+            f"`threshold` is between 0 and 1, for yes-or-no answers; got {threshold!r} for a {task} task."
+        )
 
 
 def mean_logits(networks: Sequence[Network], inputs: Inputs, threads: int | None) -> Floats:

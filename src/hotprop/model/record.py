@@ -7,10 +7,10 @@ from hotprop.formulas import Array, Floats
 from hotprop.training import History
 
 
-class HeldOut(NamedTuple):
-    """Predictions from networks that never trained on these rows, calibrated and stopped without them too."""
+class ScoredRows(NamedTuple):
+    """A model's answers beside the truth."""
 
-    rows: Array  # of the training data, or of the validation data if that was given
+    rows: Array
     truth: Array  # from `TargetEncoding.truth`
     output: Floats  # from `TargetEncoding.output`
     weights: Floats | None
@@ -24,8 +24,13 @@ class Record:
     baseline: dict[str, float] = field(default_factory=dict)  # of the best constant answer, on the same rows
     histories: tuple[History, ...] = ()  # one a network
     leaks: tuple[tuple[str, str], ...] = ()  # (column, reason) for those that seem to give the target away
-    # Holds the user's own targets, so it is never written to a model file.
-    held_out: HeldOut | None = field(default=None, repr=False, compare=False)
+    # Predictions from networks that never trained on these rows, calibrated and stopped without them too. The
+    # rows are those of the training data, or of the validation data if that was given.
+    held_out: ScoredRows | None = field(default=None, repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        """The held-out rows hold the user's own targets, so neither a pickle nor a model file gets them."""
+        return vars(self) | {"held_out": None}
 
     @property
     def beats_baseline(self) -> bool:

@@ -1,9 +1,9 @@
 """Each function draws on a matplotlib `ax`, or on a new figure if given none, and returns the axes."""
 
+from hotprop.model.predictions import Predictions
 from hotprop.plots.classes import confusion_matrix
 from hotprop.plots.columns import Importance, column_importance
 from hotprop.plots.images import confident_mistakes, first_layer_weights
-from hotprop.plots.predictions import Predictions
 from hotprop.plots.probabilities import precision_recall_curves, reliability_diagram, roc_curves
 from hotprop.plots.regression import predicted_against_true, residuals
 from hotprop.plots.training import learning_curves, range_test

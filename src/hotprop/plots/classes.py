@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from hotprop.formulas import Floats
-    from hotprop.plots.predictions import Predictions
+    from hotprop.model.predictions import Predictions
 
 MOST_CLASSES = 12
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hotprop.data.columns import TableEncoding
 from hotprop.data.rows import sample
+from hotprop.encoding.table import TableEncoding
 from hotprop.errors import SettingError
 from hotprop.formulas.embedding import TABLE_WIDTH
+from hotprop.model.predictions import Predictions
 from hotprop.plots.axes import axes_or_new, literal
-from hotprop.plots.predictions import Predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hotprop.data.images.pixels import sheet
+from hotprop.model.predictions import Predictions
+from hotprop.model.subject import image_encoding, model_of
 from hotprop.plots.axes import axes_or_new, literal
-from hotprop.plots.predictions import Predictions
-from hotprop.storage.subject import image_encoding, model_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hotprop.cores import cores_for
-from hotprop.data.columns import TableEncoding
-from hotprop.data.images import ImageEncoding
+from hotprop.encoding.images import ImageEncoding
+from hotprop.encoding.labelled import Dataset
+from hotprop.encoding.table import TableEncoding
 from hotprop.engines.contract import Examples, Inputs
 from hotprop.errors import HotpropWarning, SettingError
 from hotprop.formulas import Array
-from hotprop.model import HeldOut, Model, Record, Residuals
+from hotprop.model import Model, Record, Residuals, ScoredRows
+from hotprop.model.evaluation import score
 from hotprop.recipes.ensembles import Workshop
 from hotprop.recipes.folds import Folds, cross_folds, fixed_folds, ranks, time_folds
 from hotprop.recipes.members import SNAPSHOTS, Job, Member
-from hotprop.recipes.options import Dataset, Options
+from hotprop.recipes.options import Options
 from hotprop.recipes.problem import Problem
 from hotprop.recipes.recipe import Recipe
 from hotprop.recipes.verdict import Verdict, judge_members
@@ -169,9 +171,9 @@ class Fit:
     def _with_verdict(self, model: Model, verdict: Verdict) -> Model:
         target, rows = model.target, verdict.rows
         weights = None if self.judged.weights is None else self.judged.weights[rows]
-        held = HeldOut(rows, self.judged.truth[rows], target.output(verdict.logits), weights)
+        held = ScoredRows(rows, self.judged.truth[rows], target.output(verdict.logits), weights)
         model = replace(model, calibration=verdict.calibration)
-        scores, baseline = model.scores_and_baseline(held.truth, held.output, weights)
+        scores, baseline, _ = score(model, [held])
         residuals = None if target.classes else Residuals.of((held.output - held.truth) * verdict.error_ratio)
         record = replace(model.record, scores=scores, baseline=baseline, held_out=held)
         return replace(model, residuals=residuals, record=record)

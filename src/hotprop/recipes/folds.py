@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotprop.data.columns.parsing import in_time_order
-from hotprop.data.targets import refuse_gaps
+from hotprop.data.frames import as_chunk
+from hotprop.encoding.roles import read_times
+from hotprop.encoding.survey import infer_schema
+from hotprop.encoding.targets import refuse_gaps
 from hotprop.errors import DataError, HotpropWarning, ShapeError
 from hotprop.formulas import Array
 
@@ -95,7 +97,8 @@ def ranks(values: Any, name: str, count: int) -> Array:
         raise ShapeError(f"{name} has shape {array.shape}, but needs ({count},): an entry a row.")
     refuse_gaps(array, name)
     if name == "time" and isinstance(array[0], str):
-        array = in_time_order(array)
+        chunk = as_chunk(array[:, np.newaxis])._replace(names=["time"])
+        array = read_times(chunk, 0, infer_schema(chunk).columns[0])
     try:
         return np.asarray(np.unique(array, return_inverse=True)[1])
     except TypeError:

@@ -2,19 +2,21 @@
 
 import math
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hotprop.data.images import ImageEncoding
-from hotprop.data.targets import TargetEncoding
+from hotprop.encoding.images import ImageEncoding
+from hotprop.encoding.labelled import Dataset
+from hotprop.encoding.targets import TargetEncoding
 from hotprop.formulas import Array
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.optimizers import Adam
 from hotprop.formulas.schedules import Schedule
 from hotprop.model import Model
 from hotprop.recipes.fitting import Fit
-from hotprop.recipes.options import Dataset, Options
+from hotprop.recipes.options import Options
 from hotprop.recipes.problem import Problem
 from hotprop.recipes.recipe import Recipe
 
@@ -44,8 +46,9 @@ SHIFT = 0.043  # of the side
 
 def fit_images(data: Dataset, options: Options) -> Model:
     started = time.monotonic()
-    problem = Problem.of(TargetEncoding.fit(data.y, True), data.y, data.sample_weight, options.class_weight)
-    encoding = ImageEncoding.fit(data.X, problem.truth[:, 0])
+    target = data.target or TargetEncoding.fit(data.y, True)
+    problem = Problem.of(target, data.y, data.sample_weight, options.class_weight)
+    encoding = replace(ImageEncoding.fit(data.X, problem.truth[:, 0]), table=data.schema)
     rows = encoding.transform(data.X).rows
     return Fit(encoding, problem, rows, data, options, started).model(image_recipe(encoding, rows, options))
 

@@ -1,16 +1,20 @@
 """Learning batch after batch: the encoding is frozen, the rate constant, and no row held out."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hotprop.data.columns import TableEncoding
-from hotprop.data.targets import TargetEncoding
-from hotprop.errors import HotpropWarning, SettingError
+from hotprop.data.frames import as_chunk
+from hotprop.encoding.findings import warn_of
+from hotprop.encoding.fitting import fit_encoding
+from hotprop.encoding.survey import infer_schema
+from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.targets import TargetEncoding
+from hotprop.errors import SettingError
 from hotprop.formulas.optimizers import Optimizer
 from hotprop.model import Model, Record
+from hotprop.model.evaluation import check_rows
 from hotprop.recipes.options import Options
 from hotprop.recipes.problem import Problem
 from hotprop.recipes.tables import table_recipe
@@ -33,16 +37,18 @@ class Learner:
 
     @classmethod
     def begin(cls, X: Any, y: Any, target: TargetEncoding, options: Options) -> "Learner":
-        encoding = TableEncoding.fit(X, categorical=options.categorical, bins=BINS, more_to_come=True)
-        if lost := [column for column in encoding.columns if not column.used]:
-            warnings.warn(
-                f"The first batch fixes how columns are read, and {len(lost)} will never be used. "
-                f"{lost[0].name!r} is {lost[0].note}. If that is wrong, start with a larger batch.",
-                HotpropWarning,
-                stacklevel=4,
+        chunk, truth = as_chunk(X), target.truth(y)
+        schema = infer_schema(chunk, options.categorical)
+        check_rows(chunk.rows, truth)
+        encoding, _, found, _ = fit_encoding(schema, chunk.rows, [(chunk, truth)], BINS, more_to_come=True)
+        if len(encoding.schema.used) < len(encoding.columns):
+            found.append(
+                "The first batch fixes how columns are read, so those left out will never be used. If "
+                "that is wrong, start with a larger batch."
             )
+        warn_of(found)
         if not target.classes:  # a target that has not varied yet gets its own size as its scale
-            has_varied = np.ptp(target.truth(y), axis=0) > 0
+            has_varied = np.ptp(truth, axis=0) > 0
             scale = np.where(has_varied, target.scale, np.where(target.centre, np.abs(target.centre), 1))
             target = replace(target, scale=tuple(scale.tolist()))
         recipe = table_recipe(encoding, ROWS_EXPECTED, options)

@@ -62,15 +62,3 @@ class Options:
                 f"n_jobs must be a number of cores, or -1 or None for all; got {self.n_jobs!r}."
             )
         check_device(self.device)
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """Rows of one group are held out together. With `time`, the latest rows are held out."""
-
-    X: Any
-    y: Any
-    sample_weight: Any = None
-    groups: Any = None
-    time: Any = None
-    validation: tuple[Any, Any] | None = None

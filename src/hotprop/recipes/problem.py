@@ -1,6 +1,5 @@
 """The user's labels and weights, checked and encoded."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from hotprop.checks import check_weights
-from hotprop.data.outliers import tamed
-from hotprop.data.targets import TargetEncoding
+from hotprop.encoding.outliers import tamed, warn_of_wild
+from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Examples, Inputs
-from hotprop.errors import HotpropWarning, LabelError, SettingError, ShapeError
+from hotprop.errors import LabelError, SettingError
 from hotprop.formulas import Array, Floats
+from hotprop.model.evaluation import check_rows
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,7 @@ class Problem:
         return task.constant_logits(mean)
 
     def examples(self, inputs: Inputs) -> Examples:
-        if inputs.shape[0] != len(self.truth):
-            raise ShapeError(
-                f"Found inconsistent numbers of samples: X has {inputs.shape[0]} rows, "
-                f"and y has {len(self.truth)}."
-            )
+        check_rows(inputs.shape[0], self.truth)
         return Examples(inputs, self.target.scaled(self.truth), self.weights)
 
 
@@ -72,12 +68,7 @@ def _without_wild_rows(truth: Floats, weights: Floats | None) -> tuple[Floats, F
     if not is_wild.any():
         return truth, weights
     row, column = np.argwhere(tame != truth)[0]
-    warnings.warn(
-        f"y is {truth[row, column]:g} at row {row}, far beyond the other rows, so {is_wild.sum()} such "
-        "row(s) get no weight. If it is a code for a gap, drop them. If it is real, fit log(y).",
-        HotpropWarning,
-        stacklevel=2,
-    )
+    warn_of_wild(f"y is {truth[row, column]:g} at row {row}")
     return tame, check_weights(~is_wild if weights is None else ~is_wild * weights, len(truth))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hotprop.cores import threads_for
-from hotprop.data.targets import TargetEncoding
+from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Examples
 from hotprop.formulas import Floats
 from hotprop.formulas.activations import Activation

@@ -1,11 +1,11 @@
 """The recipe for tables larger than memory.
 
-One pass takes a sample, which stands in for the table in everything but training: it fits the encoding, and
-gives the held-out rows. A second pass encodes every row and deals it into a deck on disk, to train from.
+After the pass that decides the schema, a second gathers what the encoding is fitted from. A third encodes
+every row into shuffled shards on disk, to train from, and keeps a sample, from which rows are held out.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,27 +13,32 @@ from typing import Any
 import numpy as np
 
 from hotprop.checks import check_weights
-from hotprop.data.columns import TableEncoding
-from hotprop.data.streams.batches import Stream, array_stream, file_stream
-from hotprop.data.streams.deck import Deck, read_ahead
-from hotprop.data.streams.files import TableFiles
-from hotprop.data.streams.labels import Classes, Tails
-from hotprop.data.streams.survey import Survey
-from hotprop.data.targets import TargetEncoding
-from hotprop.errors import DataError, HotpropError, SettingError
-from hotprop.formulas import Floats
+from hotprop.data.chunks import Chunk
+from hotprop.data.files import TableFiles
+from hotprop.data.rows import sample
+from hotprop.data.shards import Shards, read_ahead
+from hotprop.encoding.fitting import fit_encoding
+from hotprop.encoding.labelled import Batch, Dataset, LabelledArray, LabelledFiles
+from hotprop.encoding.outliers import Tails
+from hotprop.encoding.roles import Roles
+from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.targets import TargetEncoding
+from hotprop.encoding.values import Values
+from hotprop.errors import DataError
+from hotprop.formulas import Array, Floats
 from hotprop.model import Model
 from hotprop.recipes.fitting import Interrupted
-from hotprop.recipes.options import Dataset, Options
+from hotprop.recipes.options import Options
 from hotprop.recipes.problem import Problem, class_factors
-from hotprop.recipes.recipe import Recipe
 from hotprop.recipes.streaming_members import StreamFit
-from hotprop.recipes.tables import chosen_recipe, fit_encoding, leaks_of
+from hotprop.recipes.tables import bins_for, chosen_recipe, fit_table, warn_of_findings
 from hotprop.training.checkpoint import check_checkpoint
 from hotprop.training.progress import Reporter, reporting
 
+Labelled = LabelledFiles | LabelledArray
+
 CELLS_WORTH_STREAMING = 100_000_000  # encoded, they take about 800 MB
-DEALING_SHARE = 0.1  # of the progress bar
+ENCODING_SHARE = 0.1  # of the progress bar
 
 
 @dataclass(frozen=True)
@@ -42,80 +47,125 @@ class Limits:
 
     sample_rows: int = 200_000
     sample_cells: int = 8_000_000
-    hand_cells: int = 16_000_000  # two hands are in memory at once
+    shard_cells: int = 16_000_000  # two shards are in memory at once
     held_logits: int = 1_000_000  # of all members, at one checkpoint
 
     def sample_size(self, columns: int) -> int:
         return min(self.sample_rows, max(self.sample_cells // columns, 1000))
 
 
-def should_stream(X: Any) -> bool:
-    """Whether X is files, or a memory-mapped array too large to encode in memory."""
+def is_worth_streaming(X: Any) -> bool:
+    """Whether X is a memory-mapped array too large to encode in memory."""
     base = X
     while isinstance(base, np.ndarray) and not isinstance(base, np.memmap):
         base = base.base
-    is_mapped = isinstance(base, np.memmap) and base.filename is not None
-    return isinstance(X, TableFiles) or (is_mapped and X.size > CELLS_WORTH_STREAMING)
+    return isinstance(base, np.memmap) and base.filename is not None and X.size > CELLS_WORTH_STREAMING
+
+
+def open_training_files(
+    files: TableFiles, roles: Roles, is_classification: bool | None, options: Options, **reading: bool
+) -> tuple[LabelledFiles, float]:
+    """The first pass over the files, and when it began."""
+    started = time.monotonic()
+    if options.checkpoint is not None:  # a slip shows before the long passes
+        check_checkpoint(options.checkpoint, options.resume)
+    with reporting(options.progress) as report:
+        table = LabelledFiles(
+            files,
+            roles,
+            is_classification,
+            tell=lambda rows: report(0, f"reading, {rows:,} rows so far"),
+            **reading,
+        )
+    return table, started
 
 
 def fit_stream(
-    source: Any,
-    target: Any,
-    is_classification: bool,
-    options: Options,
-    *,
-    weight: Any = None,
-    drop: Sequence[str | int] = (),
-    keep_spelling: bool = False,
-    limits: Limits | None = None,
+    table: Labelled, options: Options, started: float | None = None, limits: Limits | None = None
 ) -> Model:
-    """`source` is TableFiles, and `target`, `weight` and `drop` name its columns. Or they are all arrays.
-
-    With `keep_spelling`, labels such as TRUE and 1.0 stay text, and don't become booleans and numbers.
-    """
-    started, limits = time.monotonic(), limits or Limits()
-    if options.checkpoint is not None:  # a slip shows before the long passes
-        check_checkpoint(options.checkpoint, options.resume)
-    if isinstance(source, TableFiles):
-        stream = file_stream(source, target, weight, drop, options.categorical, is_classification)
-    elif drop:
-        raise SettingError("Only the columns of files can be dropped. Slice the array instead.")
-    else:
-        stream = array_stream(source, target, weight, is_classification)
+    """`started` is when the first pass began, by `time.monotonic`."""
+    started, limits = started or time.monotonic(), limits or Limits()
+    sampled = sample(table.rows, limits.sample_size(len(table.schema.columns) + table.target.columns))
+    if len(sampled) == table.rows and isinstance(table, LabelledFiles):  # the sample would hold it all anyway
+        return fit_table(table.whole(), bool(table.target.classes), options, started)
+    _class_weights(
+        options, table.target, np.ones(table.target.outputs + 1)
+    )  # a slip shows before the long passes
 
     with reporting(options.progress) as report:
-        survey = Survey(
-            stream,
-            Classes(stream.is_spelt, keep_spelling) if is_classification else Tails(),
-            limits.sample_size,
-            options.seed,
-            lambda rows: report(0, f"reading, {rows:,} rows so far"),
+        weighing = _Weighing(table.target)
+        fitted = fit_encoding(
+            table.schema, table.rows, weighing.watch(_unchanged(table)), bins_for(table.rows)
         )
-        outputs, sample = survey.target(), survey.sample
-        encoding = fit_encoding(survey.typical_inputs(), survey.counted_rows, options)
-        width = encoding.values + len(encoding.lookups) + outputs.columns + survey.is_weighted
-        _class_weights(options, outputs, np.ones(outputs.outputs + 1))  # a slip shows before the long pass
+        assert fitted.y_true is not None
+        warn_of_findings(fitted, table.target)
+        encoding, target = fitted.encoding, table.target.scaled_for(weighing.typical(fitted.y_true))
+        width = encoding.embedding.inputs + target.columns + weighing.is_needed
 
-        with closing(Deck(survey.rows, width, limits.hand_cells, options.seed)) as deck:
-            class_totals = _deal(deck, stream, survey, encoding, outputs, report)
+        with closing(Shards(table.rows, width, limits.shard_cells, options.seed)) as shards:
+            inputs, truth, weights, class_totals = _fill(
+                shards, table, encoding, target, weighing, sampled, report
+            )
             options = replace(
                 options,
-                class_weight=_class_weights(options, outputs, class_totals),
-                progress=lambda done, note: report(DEALING_SHARE + (1 - DEALING_SHARE) * done, note),
+                class_weight=_class_weights(options, target, class_totals),
+                progress=lambda done, note: report(ENCODING_SHARE + (1 - ENCODING_SHARE) * done, note),
             )
-            data = Dataset(
-                sample.X, survey.labels.read(sample.y), sample.weights if survey.is_weighted else None
-            )
-            problem = _problem(outputs, data, options)
+            data = Dataset(inputs, target.spelt(truth), weights)
             fit = StreamFit(
-                encoding, problem, encoding.transform(data.X), data, options, started, deck, sample.rows
+                encoding, _problem(target, data, options), inputs, data, options, started, shards, sampled
             )
-            recipe = chosen_recipe(fit, encoding, survey.counted_rows)
-            recipe = replace(recipe, held_share=_share_of_sample(recipe, survey, outputs, limits))
+            recipe = chosen_recipe(fit, encoding, table.rows)
+            # Each member holds out as many rows as the recipe asks, so far as the sample and memory allow.
+            held = min(recipe.held_share * table.rows, limits.held_logits / target.outputs / recipe.members)
+            recipe = replace(recipe, held_share=min(max(held, 1) / len(sampled), 0.5))
             try:
-                return _of_the_table(fit.model(recipe, leaks_of(fit, encoding)), survey)
+                return _of_the_table(fit.model(recipe, fitted.leaks), table.rows, sampled)
             except Interrupted as interruption:
-                raise Interrupted(_of_the_table(interruption.model, survey)) from None
+                raise Interrupted(_of_the_table(interruption.model, table.rows, sampled)) from None
+
+
+class _Weighing:
+    """Each row's weight as a share of the heaviest. A wild target gets none, as in memory."""
+
+    def __init__(self, target: TargetEncoding) -> None:
+        self._tails = None if target.classes else Tails(target.titles)
+        self._heaviest = 0.0
+
+    def watch(self, batches: Iterator[Batch]) -> Iterator[tuple[Chunk, Array]]:
+        for X, truth, weights in batches:
+            if self._tails:
+                self._tails.add(truth)
+            if weights is not None:
+                self._heaviest = max(self._heaviest, float(weights.max()))
+            yield X, truth
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._heaviest or (self._tails and self._tails.has_wild))
+
+    def typical(self, sampled: Array) -> Array:
+        """The ends count too, since a target that is nearly always 0 may never vary in the sample."""
+        return np.vstack([sampled.clip(*self._tails.ends), self._tails.ends]) if self._tails else sampled
+
+    def apply(self, batch: Batch) -> Batch:
+        truth = batch.truth.clip(*self._tails.ends) if self._tails else batch.truth
+        if not self.is_needed:
+            return batch
+        weights = 1.0 if batch.weights is None else batch.weights / self._heaviest
+        return Batch(batch.X, truth, weights * (truth == batch.truth).all(axis=1))
+
+
+def _unchanged(table: Labelled) -> Iterator[Batch]:
+    rows = 0
+    for batch in read_ahead(table.batches()):
+        if (rows := rows + batch.X.rows) > table.rows:
+            break
+        yield batch
+    if rows != table.rows:
+        raise DataError(
+            "The data changed while it was being read. Train again once nothing is writing to it."
+        )
 
 
 def _problem(target: TargetEncoding, sample: Dataset, options: Options) -> Problem:
@@ -124,12 +174,6 @@ def _problem(target: TargetEncoding, sample: Dataset, options: Options) -> Probl
     # A value that looks wild in the sample may be common in the table, and must count in the scores.
     weights = None if sample.sample_weight is None else check_weights(sample.sample_weight, len(sample.y))
     return Problem(target, target.truth(sample.y), weights)
-
-
-def _share_of_sample(recipe: Recipe, survey: Survey, target: TargetEncoding, limits: Limits) -> float:
-    """Each member holds out as many rows as the recipe asks, so far as the sample and memory allow."""
-    rows = min(recipe.held_share * survey.counted_rows, limits.held_logits / target.outputs / recipe.members)
-    return min(max(rows, 1) / len(survey.sample.rows), 0.5)
 
 
 def _class_weights(options: Options, target: TargetEncoding, totals: Floats) -> dict[Any, float] | None:
@@ -142,39 +186,42 @@ def _class_weights(options: Options, target: TargetEncoding, totals: Floats) -> 
     return dict(zip(classes, factors.tolist(), strict=True))
 
 
-def _deal(
-    deck: Deck,
-    stream: Stream,
-    survey: Survey,
+def _fill(
+    shards: Shards,
+    table: Labelled,
     encoding: TableEncoding,
     target: TargetEncoding,
+    weighing: _Weighing,
+    sampled: Array,
     report: Reporter,
-) -> Floats:
-    """Fill the deck with rows of inputs, targets and any weight. Gives each class's total weight."""
-    totals = np.zeros(target.outputs + 1)
-    for batch in read_ahead(stream.batches()):
-        batch = batch._replace(y=survey.labels.read(batch.y))
-        if deck.dealt + len(batch.y) > deck.rows:
-            break
-        batch.check()
-        try:
-            inputs, truth = encoding.transform(batch.X), target.truth(batch.y)
-        except HotpropError as error:
-            raise type(error)(f"{batch.place(0)} is row 0 here: {error}") from None
-        weights = None if batch.weights is None else batch.weights / survey.heaviest
-        columns = [inputs, target.scaled(truth), *([] if weights is None else [weights[:, np.newaxis]])]
-        deck.deal(np.concatenate(columns, axis=1, out=np.empty((len(truth), deck.width), np.float32)))
+) -> tuple[Floats, Array, Floats | None, Floats]:
+    """Write every row. Gives the sample's inputs, truth and weights, and each class's total weight."""
+    kept_inputs = np.empty((len(sampled), encoding.embedding.inputs), np.float32)
+    kept_truth, kept_weights, totals = [], [], np.zeros(target.outputs + 1)
+    for X, truth, weights in map(weighing.apply, _unchanged(table)):
+        inputs = encoding.encode(Values(encoding.schema, X))
+        places = slice(*sampled.searchsorted([shards.added, shards.added + X.rows]))
+        rows = sampled[places] - shards.added
+        kept_inputs[places] = inputs[rows]
+        kept_truth.append(truth[rows])
+        columns = [inputs, target.scaled(truth)]
+        if weights is not None:
+            kept_weights.append(weights[rows])
+            columns.append(weights[:, np.newaxis])
+        shards.add(np.concatenate(columns, axis=1, out=np.empty((X.rows, shards.width), np.float32)))
         if target.classes:
             totals += np.bincount(truth[:, 0], weights, len(totals))
-        report(DEALING_SHARE * deck.dealt / deck.rows, "encoding and shuffling")
-    else:
-        if deck.dealt == deck.rows:
-            return totals
-    raise DataError("The data changed while it was being read. Train again once nothing is writing to it.")
+        report(ENCODING_SHARE * shards.added / shards.rows, "encoding and shuffling")
+    return (
+        kept_inputs,
+        np.concatenate(kept_truth),
+        np.concatenate(kept_weights) if kept_weights else None,
+        totals,
+    )
 
 
-def _of_the_table(model: Model, survey: Survey) -> Model:
+def _of_the_table(model: Model, rows: int, sampled: Array) -> Model:
     """The record counts and numbers the table's rows, not the sample's."""
     held = model.record.held_out
-    held = held and held._replace(rows=survey.sample.rows[held.rows])
-    return replace(model, record=replace(model.record, rows=survey.counted_rows, held_out=held))
+    held = held and held._replace(rows=sampled[held.rows])
+    return replace(model, record=replace(model.record, rows=rows, held_out=held))

@@ -1,4 +1,4 @@
-"""Training an ensemble from a deck: every member learns from one hand while the next is read."""
+"""Training an ensemble from shuffled shards: every member learns from one shard while the next is read."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hotprop.data.streams.deck import Deck, read_ahead
+from hotprop.data.shards import Shards, read_ahead
 from hotprop.engines import tensor_engines
 from hotprop.engines.contract import Examples
 from hotprop.formulas import Array, Floats
@@ -29,11 +29,11 @@ if TYPE_CHECKING:
 
 
 class Player:
-    """One member in training. A turn is one pass over one hand."""
+    """One member in training. A turn is one pass over one shard."""
 
-    def __init__(self, job: Job, deck: Deck, held_rows: Array) -> None:
-        self.job, self.hands, self.turns = job, deck.hands, deck.hands * job.recipe.epochs
-        self.held_hands, self.held_slots = deck.places(held_rows)
+    def __init__(self, job: Job, shards: Shards, held_rows: Array) -> None:
+        self.job, self.shard_count, self.turns = job, shards.count, shards.count * job.recipe.epochs
+        self.held_shards, self.held_slots = shards.places(held_rows)
         self.member, self.optimizer = Member(job.network.copy()), job.recipe.new_optimizer()
         self.turn, self.seconds = 0, 0.0
 
@@ -42,7 +42,7 @@ class Player:
         return len(self.member.epochs) == SNAPSHOTS
 
     def play(
-        self, hand: int, examples: Examples, threads: int, report: Reporter, seat: "Seat | None"
+        self, shard: int, examples: Examples, threads: int, report: Reporter, seat: "Seat | None"
     ) -> None:
         job, recipe, network, start = self.job, self.job.recipe, self.member.network, time.monotonic()
 
@@ -50,8 +50,8 @@ class Player:
             spent = (self.seconds + time.monotonic() - start) / job.seconds if job.seconds else 0
             return np.asarray(np.clip((self.turn + progress) / self.turns, min(spent, 1), 1))
 
-        rows = self._rows(hand, examples)
-        epoch, played = divmod(self.turn, self.hands)
+        rows = self._rows(shard, examples)
+        epoch, played = divmod(self.turn, self.shard_count)
         history = self.member.history
         if not played:
             history.train_loss.append(0.0)
@@ -77,13 +77,13 @@ class Player:
         self._take_stock(int(SNAPSHOTS * overall(np.array(1))), threads)
         self.turn, self.seconds = self.turn + 1, self.seconds + time.monotonic() - start
 
-    def _rows(self, hand: int, examples: Examples) -> Array:
+    def _rows(self, shard: int, examples: Examples) -> Array:
         is_used = np.ones(len(examples.targets), bool) if examples.weights is None else examples.weights > 0
-        is_used[self.held_slots[self.held_hands == hand]] = False
+        is_used[self.held_slots[self.held_shards == shard]] = False
         rows, batch_size = np.flatnonzero(is_used), self.job.recipe.batch_size
-        # A last batch of a few rows would jolt the weights after every hand, so a random few sit it out.
+        # A last batch of a few rows would jolt the weights after every shard, so a random few sit it out.
         spare = len(rows) % batch_size
-        if self.hands == 1 or spare == len(rows) or spare >= batch_size / 2:
+        if self.shard_count == 1 or spare == len(rows) or spare >= batch_size / 2:
             return rows
         random = np.random.default_rng([self.job.seed, self.turn])
         return np.delete(rows, random.choice(len(rows), spare, replace=False))
@@ -91,7 +91,7 @@ class Player:
     def _take_stock(self, reached: int, threads: int) -> None:
         member, held, history = self.member, self.job.held, self.member.history
         logits = None
-        if held and (reached > len(member.epochs) or (self.turn + 1) % self.hands == 0):
+        if held and (reached > len(member.epochs) or (self.turn + 1) % self.shard_count == 0):
             logits = member.network.logits(held.inputs, threads=threads)
             history.validation_loss[history.epochs - 1 :] = [member.loss(logits, held)]
         member.take_snapshots(reached, logits)
@@ -120,23 +120,23 @@ class Player:
 
 @dataclass
 class StreamFit(Fit):
-    """A fit on the sample, except that the members train on the deck, less their held-out rows."""
+    """A fit on the sample, except that the members train on the shards, less their held-out rows."""
 
-    deck: Deck
+    shards: Shards
     sample_rows: Array  # their numbers in the table
 
     def train(
         self, recipe: Recipe, folds: Folds, share_of_time: float = 1, last_snapshot: int = SNAPSHOTS - 1
     ) -> list[Member]:
-        options, deck = self.options, self.deck
+        options, shards = self.options, self.shards
         jobs = self.jobs(recipe, folds, share_of_time / -(-recipe.members // self._workers(recipe.members)))
         players = [
-            Player(job, deck, self.sample_rows[held]) for job, held in zip(jobs, folds.held, strict=True)
+            Player(job, shards, self.sample_rows[held]) for job, held in zip(jobs, folds.held, strict=True)
         ]
         checkpoint = None
         if options.checkpoint is not None or options.resume:
             checkpoint = open_checkpoint(
-                options, data=(deck.rows, deck.hands, deck.checksum, folds.held), recipe=recipe
+                options, data=(shards.rows, shards.count, shards.checksum, folds.held), recipe=recipe
             )
             for player, state in zip(players, checkpoint.saved.get("players", ()), strict=False):
                 player.restore(state)
@@ -150,29 +150,33 @@ class StreamFit(Fit):
     def _play(self, players: list[Player], checkpoint: Checkpoint | None, tally: Tally) -> None:
         device, workers = self.options.device, self._workers(len(players))
 
-        def play(number: int, hand: int, examples: Examples, seat: "Seat | None") -> None:
+        def play(number: int, shard: int, examples: Examples, seat: "Seat | None") -> None:
             try:
                 with suppress(StoppedError):
                     players[number].play(
-                        hand, examples, max(self.cores // workers, 1), partial(tally.tell, number), seat
+                        shard, examples, max(self.cores // workers, 1), partial(tally.tell, number), seat
                     )
             finally:
                 if seat:
                     seat.leave()
 
         turns = range(max(player.turn for player in players), players[0].turns)
-        hands = read_ahead((hand, self._examples(self.deck.hand(hand))) for hand in map(self._hand_at, turns))
+        loaded = read_ahead(
+            (shard, self._examples(self.shards.read(shard))) for shard in map(self._shard_at, turns)
+        )
         seats: list[Seat] = []
-        with closing(hands), ThreadPoolExecutor(workers) as pool:
+        with closing(loaded), ThreadPoolExecutor(workers) as pool:
             try:
-                for hand, examples in hands:
+                for shard, examples in loaded:
                     if not (
                         playing := [number for number, player in enumerate(players) if not player.is_done]
                     ):
                         break
                     seats = [] if device == "cpu" else tensor_engines(device, len(playing))
                     pairs = zip_longest(playing, seats)
-                    for future in [pool.submit(play, number, hand, examples, seat) for number, seat in pairs]:
+                    for future in [
+                        pool.submit(play, number, shard, examples, seat) for number, seat in pairs
+                    ]:
                         future.result()
                     if checkpoint and (checkpoint.is_due or all(player.is_done for player in players)):
                         checkpoint.save({"players": [player.state() for player in players]})
@@ -185,9 +189,11 @@ class StreamFit(Fit):
         """On a GPU all the members step together."""
         return min(self.cores, members) if self.options.device == "cpu" else members
 
-    def _hand_at(self, turn: int) -> int:
-        epoch, played = divmod(turn, self.deck.hands)
-        return int(np.random.default_rng([self.options.seed, 3, epoch]).permutation(self.deck.hands)[played])
+    def _shard_at(self, turn: int) -> int:
+        epoch, played = divmod(turn, self.shards.count)
+        return int(
+            np.random.default_rng([self.options.seed, 3, epoch]).permutation(self.shards.count)[played]
+        )
 
     def _examples(self, records: Floats) -> Examples:
         width, columns = self.inputs.shape[1], self.problem.target.columns

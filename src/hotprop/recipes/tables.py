@@ -4,18 +4,24 @@ import math
 import time
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hotprop.data.columns import TableEncoding, suspected_leaks
-from hotprop.data.targets import TargetEncoding
-from hotprop.formulas.embedding import Embedding
+from hotprop.data.frames import as_chunk
+from hotprop.encoding import findings
+from hotprop.encoding.fitting import FittedEncoding, fit_encoding
+from hotprop.encoding.labelled import Dataset
+from hotprop.encoding.survey import infer_schema
+from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.targets import TargetEncoding
+from hotprop.encoding.values import Values
 from hotprop.formulas.optimizers import Adam
 from hotprop.formulas.schedules import Schedule
 from hotprop.model import Model
+from hotprop.model.evaluation import check_rows
 from hotprop.recipes.fitting import Fit
-from hotprop.recipes.options import Dataset, Options
+from hotprop.recipes.options import Options
 from hotprop.recipes.pilot import measure_appetite
 from hotprop.recipes.problem import Problem
 from hotprop.recipes.recipe import Recipe
@@ -52,24 +58,29 @@ HELD_SHARE, MOST_HELD = 0.2, 2000
 LARGE_TABLE, LARGE_NETWORK = 40_000, 100_000  # rows, and weights; beyond them, training is shortened
 
 
-def fit_table(data: Dataset, is_classification: bool, options: Options) -> Model:
-    started, target = time.monotonic(), TargetEncoding.fit(data.y, is_classification)
+def fit_table(
+    data: Dataset, is_classification: bool, options: Options, started: float | None = None
+) -> Model:
+    started = started or time.monotonic()
+    target = data.target or TargetEncoding.fit(data.y, is_classification)
     problem = Problem.of(target, data.y, data.sample_weight, options.class_weight)
-    encoding = fit_encoding(data.X, len(problem.rows), options)
-    fit = Fit(encoding, problem, encoding.transform(data.X), data, options, started)
-    return fit.model(chosen_recipe(fit, encoding, len(problem.rows)), leaks_of(fit, encoding))
+    chunk = as_chunk(data.X)
+    schema = data.schema or infer_schema(chunk, options.categorical)
+    check_rows(chunk.rows, problem.truth)
+    fitted = fit_encoding(schema, chunk.rows, [(chunk, problem.truth)], bins_for(len(problem.rows)))
+    warn_of_findings(fitted, target)
+    encoding = fitted.encoding
+    fit = Fit(encoding, problem, encoding.encode(Values(encoding.schema, chunk)), data, options, started)
+    return fit.model(chosen_recipe(fit, encoding, len(problem.rows)), fitted.leaks)
 
 
-def fit_encoding(X: Any, rows: int, options: Options) -> TableEncoding:
-    bins = int(np.clip(rows // ROWS_A_BIN, FEWEST_BINS, MOST_BINS))
-    return TableEncoding.fit(X, categorical=options.categorical, bins=bins)
+def bins_for(rows: int) -> int:
+    return int(np.clip(rows // ROWS_A_BIN, FEWEST_BINS, MOST_BINS))
 
 
-def leaks_of(fit: Fit, encoding: TableEncoding) -> tuple[tuple[str, str], ...]:
-    classes = fit.problem.class_indices
-    truth = fit.problem.truth if classes is None else classes
-    leaks = suspected_leaks(encoding, fit.inputs, truth, classes is not None)
-    return tuple((str(name), reason) for name, reason in leaks)
+def warn_of_findings(fitted: FittedEncoding, target: TargetEncoding) -> None:
+    in_target = () if fitted.y_true is None else findings.in_the_target(fitted.y_true, target)
+    findings.warn_of([*fitted.findings, *in_target])
 
 
 def chosen_recipe(fit: Fit, encoding: TableEncoding, rows: int) -> Recipe:
@@ -85,9 +96,9 @@ def table_recipe(encoding: TableEncoding, rows: int, options: Options, appetite:
     effort = EFFORTS[options.effort]
     size, share = effort.size(appetite), min(HELD_SHARE, max(MOST_HELD / rows, 0.01))
     # Sparse rows stay plain, so that the engine can skip their zeros.
-    embedding = None if encoding.sparse else Embedding(encoding.values, encoding.lookups)
+    embedding = None if encoding.is_sparse else encoding.embedding
     recipe = Recipe(
-        inputs=embedding.outputs if embedding else encoding.values,
+        inputs=embedding.outputs if embedding else encoding.embedding.values,
         hidden=(32 * round(size.width / 32),) * 2,
         activation="silu",
         optimizer=Adam(),

@@ -6,9 +6,8 @@ from typing import Any
 from hotprop.errors import SettingError
 from hotprop.extras import require_library
 from hotprop.files import PathLike, replacing
+from hotprop.model.subject import model_of
 from hotprop.plots import Predictions
-from hotprop.scores import YES_OR_NO
-from hotprop.storage.subject import model_of
 
 __all__ = ["require_libraries", "write_report"]
 
@@ -43,15 +42,12 @@ def write_report(
     from hotprop.report.page import render
 
     model, predictions = model_of(model), None
-    if threshold is not None and not (0 < threshold < 1 and model.task in YES_OR_NO):
-        raise SettingError(
-            f"threshold is between 0 and 1, for yes-or-no answers; got {threshold!r} for a {model.task} task."
-        )
+    threshold = model.threshold_or(threshold)
     with replacing(path, "report") as scratch:
         if X is not None:
             predictions = Predictions.of(model, X, y, sample_weight)
         elif model.record.held_out is not None:
             predictions = Predictions.held_out(model, training)
-        predictions = predictions and replace(predictions, threshold=threshold or model.threshold)
+        predictions = predictions and replace(predictions, threshold=threshold)
         # A file name that isn't valid Unicode must not cost the whole page.
         scratch.write_text(render(title, model, predictions, X is not None), "utf-8", errors="replace")

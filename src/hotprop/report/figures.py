@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from hotprop import plots
 from hotprop.model import Model
+from hotprop.model.subject import image_encoding
 from hotprop.plots import Importance, Predictions, classes, columns, probabilities
 from hotprop.report.pictures import plot_url
-from hotprop.storage.subject import image_encoding
 
 MOST_TARGETS = 3
 

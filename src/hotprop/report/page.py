@@ -6,8 +6,8 @@ from typing import Any
 import jinja2
 
 import hotprop
-from hotprop.data.columns import TableEncoding
-from hotprop.model import Model
+from hotprop.encoding.table import TableEncoding
+from hotprop.model import Model, Record
 from hotprop.plots import Importance, Predictions
 from hotprop.plots.axes import shortened
 from hotprop.report import figures, scores, tables
@@ -24,7 +24,8 @@ FEW_ROWS = 100
 def render(title: str, model: Model, predictions: Predictions | None, is_test: bool) -> str:
     record = model.record
     if predictions and (is_test or predictions.threshold):
-        record = scores.measured(predictions)
+        found = predictions.evaluate()
+        record = Record(scores=found.scores, baseline=found.baseline)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hotprop.report", "."),
         autoescape=True,

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from hotprop.errors import SettingError
 from hotprop.model import Record
 from hotprop.plots import Predictions
@@ -29,22 +27,12 @@ class Score(NamedTuple):
     baseline: str
 
 
-def measured(predictions: Predictions) -> Record:
-    """Their scores, beside those of the constant answer that suited the training rows best."""
-    answers = predictions.truth, predictions.output, predictions.weights
-    scores, baseline = predictions.model.scores_and_baseline(*answers, predictions.threshold)
-    return Record(scores=scores, baseline=baseline)
-
-
 def interval(predictions: Predictions) -> str | None:
     """How many of the true values a regression model's intervals hold."""
     try:
-        bounds = predictions.model.interval(predictions.output, COVERAGE)
+        share = predictions.coverage(COVERAGE)
     except SettingError:  # a classifier, or too few held-out rows
         return None
-    lower, upper = (bound.reshape(predictions.truth.shape) for bound in bounds)
-    inside = ((lower <= predictions.truth) & (predictions.truth <= upper)).mean(axis=1)
-    share = np.average(inside, weights=predictions.weights)
     return f"The model's {COVERAGE:.0%} intervals hold {share:.1%} of the true values."
 
 

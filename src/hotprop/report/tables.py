@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotprop.data.columns import TableEncoding
-from hotprop.data.columns.source import open_source
+from hotprop.data.cells import Typed, as_text
+from hotprop.encoding.table import TableEncoding
+from hotprop.model.subject import image_encoding
 from hotprop.network import Network
 from hotprop.plots import Predictions
 from hotprop.plots.axes import shortened
 from hotprop.plots.columns import column_title
 from hotprop.report.pictures import picture_url
-from hotprop.storage.subject import image_encoding
 
 MOST_CLASSES = 20
 MOST_COLUMNS = 100
@@ -72,29 +72,18 @@ def mistakes(predictions: Predictions, columns: list[int]) -> Table:
 
 
 def _cells(worst: Predictions, columns: list[int]) -> list[tuple[str, list[str]]]:
-    encoding, source = worst.model.encoding, open_source(worst.examples())
-    assert isinstance(encoding, TableEncoding)
-    is_named = bool(encoding.names and source.names)
-    places = {name: place for place, name in enumerate(source.names or ())}
-    fields = []
-    for column in columns[:MOST_CELLS]:
-        name = encoding.columns[column].name
-        if is_named and name not in places:  # a column that isn't used may be absent
+    schema, chunk = worst.model.encoding.schema, worst.examples()
+    positions, fields = schema.positions_in(chunk), []
+    for at in columns[:MOST_CELLS]:
+        if positions[at] < 0:
             continue
-        cells = source.cells(places[name] if is_named else column)
-        if isinstance(cells, np.ndarray):
-            fields.append((column_title(name), list(map(_spell, cells))))
-        else:
-            fields.append((column_title(name), [cells.spellings[code] for code in cells.codes]))
+        name, cells = schema.columns[at].name, chunk.cells(positions[at])
+        is_float = isinstance(cells, Typed) and cells.values.dtype.kind == "f"
+        spellings = as_text(cells).to_list()
+        fields.append(
+            (column_title(name), [f"{float(s):.6g}" if is_float and "." in s else s for s in spellings])
+        )
     return fields
-
-
-def _spell(value: Any) -> str:
-    if value != value:
-        return ""
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, unit="auto"))
-    return f"{value:.6g}" if isinstance(value, np.floating) and value % 1 else str(value).removesuffix(".0")
 
 
 def gallery(predictions: Predictions) -> list[dict[str, Any]]:
@@ -102,7 +91,8 @@ def gallery(predictions: Predictions) -> list[dict[str, Any]]:
     if not len(worst.rows):
         return []
     pictures = encoding.pictures(worst.inputs())
-    names = map(_image_name, worst.examples(), worst.rows)
+    images = worst.examples()
+    names = map(_image_name, images if isinstance(images, list) else worst.rows, worst.rows)
     return [
         {"url": picture_url(picture), "answer": worst.answer(place), "name": name}
         for place, (picture, name) in enumerate(zip(pictures, names, strict=True))

@@ -12,7 +12,7 @@ from hotprop.errors import ModelFileError, SettingError
 from hotprop.files import PathLike, replacing
 from hotprop.formulas import Array
 
-VERSION = 1
+VERSION = 2
 MOST_HEADER_BYTES = 4_000_000  # room for 20,000 layers; safetensors itself would take seconds over 100 MB
 Tensors = dict[str, Array]
 
@@ -21,8 +21,8 @@ _STAMP = "hotprop"
 _DTYPES = {"U8", "F32", "F64"}
 
 
-def write_tensors(path: PathLike, tensors: Tensors) -> None:
-    stamp = json.dumps({"version": VERSION, "sha256": _checksum(tensors)})
+def write_tensors(path: PathLike, tensors: Tensors, version: int = VERSION) -> None:
+    stamp = json.dumps({"version": version, "sha256": _checksum(tensors, version)})
     contents = save(tensors, {_STAMP: stamp})  # it needs contiguous arrays, which parameters are
     if not _has_header(contents):
         raise SettingError(f"A model file has no room for {len(tensors):,} arrays. Use fewer layers.")
@@ -30,7 +30,8 @@ def write_tensors(path: PathLike, tensors: Tensors) -> None:
         scratch.write_bytes(contents)
 
 
-def read_tensors(path: PathLike) -> Tensors:
+def read_tensors(path: PathLike) -> tuple[Tensors, int]:
+    """The arrays, and the version of the format that they are in."""
     with Path(path).open("rb") as raw:
         if not _has_header(raw.read(9)):
             raise ModelFileError(
@@ -39,7 +40,7 @@ def read_tensors(path: PathLike) -> Tensors:
             )
     try:
         with safe_open(path, "numpy") as file:
-            checksum = _stated_checksum(path, file.metadata() or {})
+            version, checksum = _read_stamp(path, file.metadata() or {})
             names = file.keys()
             if any(file.get_slice(name).get_dtype() not in _DTYPES for name in names):
                 raise damaged(path, "it holds an array of an unexpected type")
@@ -50,9 +51,9 @@ def read_tensors(path: PathLike) -> Tensors:
         raise ModelFileError(
             f"{path} is cut short or damaged ({str(error)[:200]}). Copy the file again."
         ) from None
-    if _checksum(tensors) != checksum:
+    if _checksum(tensors, version) != checksum:
         raise damaged(path, "its checksum doesn't match its contents")
-    return tensors
+    return tensors, version
 
 
 def damaged(path: PathLike, cause: str) -> ModelFileError:
@@ -64,7 +65,7 @@ def _has_header(start: bytes) -> bool:
     return start[8:9] == b"{" and int.from_bytes(start[:8], "little") <= MOST_HEADER_BYTES
 
 
-def _stated_checksum(path: PathLike, metadata: dict[str, str]) -> object:
+def _read_stamp(path: PathLike, metadata: dict[str, str]) -> tuple[int, object]:
     if _STAMP not in metadata:
         raise ModelFileError(f"{path} is a safetensors file, but not a hotprop model file. Check the path.")
     try:
@@ -77,15 +78,15 @@ def _stated_checksum(path: PathLike, metadata: dict[str, str]) -> object:
             f"{path} comes from a newer hotprop: its format version is {version}, and this one reads up to "
             f"{VERSION}. Upgrade hotprop."
         )
-    if version != VERSION:
+    if version < 1:
         raise damaged(path, f"there is no format version {version}")
-    return stamp.get("sha256")
+    return version, stamp.get("sha256")
 
 
-def _checksum(tensors: Tensors) -> str:
+def _checksum(tensors: Tensors, version: int) -> str:
     names = sorted(tensors)
     layout = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
-    digest = hashlib.sha256(json.dumps([VERSION, layout]).encode())
+    digest = hashlib.sha256(json.dumps([version, layout]).encode())
     for name in names:
         digest.update(tensors[name].data)
     return digest.hexdigest()

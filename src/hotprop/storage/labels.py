@@ -9,9 +9,8 @@ from uuid import UUID
 
 import numpy as np
 
-from hotprop.errors import LabelError
+from hotprop.errors import LabelError, require
 from hotprop.formulas import Array
-from hotprop.storage.plain import require
 
 MOST_BYTES = 1 << 27  # of all labels together; text of a fixed width can take far more than its file
 _DTYPE = re.compile(r"T|\|O|[<>|]([biufSU][1-9]\d*|[Mm]8(\[([1-9]\d*)?[A-Za-z]+\])?)")

@@ -1,32 +1,75 @@
 """Networks and models as data: an array for each layer, and a JSON description of everything else."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
-from hotprop.data.columns import TableEncoding
-from hotprop.data.images import ImageEncoding
-from hotprop.errors import SettingError
+from hotprop.encoding.blocks import BLOCKS, Block
+from hotprop.encoding.images import ImageEncoding
+from hotprop.encoding.schema import Notation
+from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.targets import TargetEncoding
+from hotprop.errors import SettingError, require
 from hotprop.files import PathLike
 from hotprop.formulas.activations import ACTIVATIONS, find_activation
 from hotprop.formulas.architecture import Architecture, Parameters
 from hotprop.formulas.embedding import Embedding
 from hotprop.formulas.tasks import find_task
-from hotprop.model import Model
+from hotprop.model import Calibration, Model, Record, Residuals
+from hotprop.model.subject import fitted, networks_of
 from hotprop.network import Network
-from hotprop.storage.consistency import check_model
-from hotprop.storage.container import Tensors, damaged, read_tensors, write_tensors
+from hotprop.storage.container import VERSION, Tensors, damaged, read_tensors, write_tensors
 from hotprop.storage.labels import build_labels, describe_labels
-from hotprop.storage.plain import as_plain, fields_of, require, typed
-from hotprop.storage.subject import fitted, networks_of
+from hotprop.storage.migrations import MIGRATIONS
 
 # An array of UTF-8 bytes, since the description of a very wide table would overflow a safetensors header.
 DESCRIPTION = "description"
 _ENCODINGS: dict[str, type[TableEncoding | ImageEncoding]] = {"table": TableEncoding, "image": ImageEncoding}
 # What building objects from data of the wrong form can raise.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    msgspec.MsgspecError,
+)
+
+
+@dataclass
+class _NetworkDescription:
+    widths: tuple[int, ...]
+    task: str
+    activation: str
+    dtype: Literal["float32", "float64"]
+    input_scale: float
+    input_shift: float
+    embedding: Embedding | None
+
+
+@dataclass
+class _TargetDescription:
+    task: str
+    names: tuple[str, ...] | None
+    is_flat: bool
+    classes: list[dict[str, Any]]
+    centre: tuple[float, ...]
+    scale: tuple[float, ...]
+
+
+@dataclass
+class _ModelDescription:
+    input: Literal["table", "image"]
+    encoding: dict[str, Any]
+    target: _TargetDescription
+    calibration: Calibration
+    residuals: Residuals | None
+    record: Record
+    notes: dict[str, Any]
 
 
 def save(obj: object, path: PathLike) -> None:
@@ -34,7 +77,7 @@ def save(obj: object, path: PathLike) -> None:
     subject = fitted(obj)
     networks = networks_of(subject)
     description = {
-        "networks": list(map(_describe_network, networks)),
+        "networks": _as_data(list(map(_describe_network, networks))),
         "model": _describe_model(subject) if isinstance(subject, Model) else None,
     }
     tensors = {
@@ -42,10 +85,10 @@ def save(obj: object, path: PathLike) -> None:
         for member, network in enumerate(networks)
         for name, array in network.parameters.named.items()
     }
-    text = json.dumps(description, default=as_plain, separators=(",", ":"))
+    text = json.dumps(description, default=_as_note, separators=(",", ":"))
     tensors[DESCRIPTION] = np.frombuffer(text.encode(), np.uint8)
     try:
-        _build(dict(tensors))
+        _build(dict(tensors), VERSION)
     except _MALFORMED as error:
         raise SettingError(
             f"The model is not saved, since it could not be loaded: {_cause(error)}."
@@ -55,9 +98,9 @@ def save(obj: object, path: PathLike) -> None:
 
 def load(path: PathLike) -> Network | Model:
     """Read what `save` wrote: a Network that can be trained further, or a Model. No code in it is run."""
-    tensors = read_tensors(path)
+    tensors, version = read_tensors(path)
     try:
-        return _build(tensors)
+        return _build(tensors, version)
     except _MALFORMED as error:
         raise damaged(path, f"its parts don't fit together ({_cause(error)})") from error
 
@@ -66,9 +109,12 @@ def _cause(error: Exception) -> str:
     return (f"{error} is missing" if isinstance(error, KeyError) else str(error))[:200].rstrip(".")
 
 
-def _build(tensors: Tensors) -> Network | Model:
+def _build(tensors: Tensors, version: int) -> Network | Model:
     description = json.loads(tensors.pop(DESCRIPTION).tobytes())
-    networks = [_build_network(data, tensors, member) for member, data in enumerate(description["networks"])]
+    for migrate in MIGRATIONS[version - 1 :]:
+        migrate(description, tensors)
+    described = msgspec.convert(description["networks"], list[_NetworkDescription])
+    networks = [_build_network(data, tensors, member) for member, data in enumerate(described)]
     require(not tensors, "some arrays belong to no network")
     if description["model"] is None:
         (network,) = networks
@@ -76,39 +122,39 @@ def _build(tensors: Tensors) -> Network | Model:
     return _build_model(description["model"], tuple(network.frozen() for network in networks))
 
 
-def _describe_network(network: Network) -> dict[str, Any]:
+def _describe_network(network: Network) -> _NetworkDescription:
     form = network.architecture
     if form.activation.name not in ACTIVATIONS:
         raise SettingError(
             "A custom activation is code, and a model file holds only data. "
             f"Use hotprop.export_onnx, or train with one of {', '.join(ACTIVATIONS)}."
         )
-    return {
-        "widths": form.widths,
-        "task": form.task.name,
-        "activation": form.activation.name,
-        "dtype": form.dtype.name,
-        "input_scale": form.input_scale,
-        "input_shift": form.input_shift,
-        "embedding": form.embedding,
-    }
+    return _NetworkDescription(
+        form.widths,
+        form.task.name,
+        form.activation.name,
+        "float64" if form.dtype == np.float64 else "float32",
+        form.input_scale,
+        form.input_shift,
+        form.embedding,
+    )
 
 
-def _build_network(data: dict[str, Any], tensors: Tensors, member: int) -> Network:
+def _build_network(data: _NetworkDescription, tensors: Tensors, member: int) -> Network:
     """Takes its arrays out of `tensors`. No size is believed until the arrays bear it out."""
-    embedding = typed(data["embedding"], Embedding | None, "embedding")
+    embedding = data.embedding
     if embedding is not None:
         # In Python's integers: native code follows these sizes, whose sum could wrap round in 64 bits.
         cells = sum(lookup.size * lookup.width for lookup in embedding.lookups)
         require(cells == tensors[f"{member}.tables"].size, "the look-ups don't match their tables")
         require(embedding.values == tensors[f"{member}.scales"].size, "the inputs don't match their scales")
     form = Architecture(
-        typed(data["widths"], tuple[int, ...], "widths"),
-        find_task(data["task"]),
-        find_activation(data["activation"]),
-        np.dtype(typed(data["dtype"], Literal["float32", "float64"], "dtype")),
-        typed(data["input_scale"], float, "input_scale"),
-        typed(data["input_shift"], float, "input_shift"),
+        data.widths,
+        find_task(data.task),
+        find_activation(data.activation),
+        np.dtype(data.dtype),
+        data.input_scale,
+        data.input_shift,
         embedding,
     )
     arrays = {name: tensors.pop(f"{member}.{name}") for name in form.shapes}
@@ -118,19 +164,51 @@ def _build_network(data: dict[str, Any], tensors: Tensors, member: int) -> Netwo
     return Network.from_parameters(Parameters(form, np.concatenate(list(arrays.values()), axis=None)))
 
 
-def _describe_model(model: Model) -> dict[str, Any]:
-    classes = list(map(describe_labels, model.target.classes))
-    return {name: value for name, value in fields_of(model).items() if name != "networks"} | {
-        "input": next(name for name, kind in _ENCODINGS.items() if isinstance(model.encoding, kind)),
-        "encoding": model.encoding.to_json(),
-        "target": fields_of(model.target) | {"task": model.task, "classes": classes},
-        "record": replace(model.record, held_out=None),
-    }
+def _describe_model(model: Model) -> Any:
+    target, encoding, usual = model.target, _as_data(model.encoding), _as_data(Notation())
+    for column in (encoding.get("schema") or encoding.get("table") or {"columns": ()})["columns"]:
+        if column.get("notation") == usual:  # which keeps a very wide table's file small
+            del column["notation"]
+    classes = list(map(describe_labels, target.classes))
+    description = _ModelDescription(
+        "table" if isinstance(model.encoding, TableEncoding) else "image",
+        {},
+        _TargetDescription(model.task, target.names, target.is_flat, classes, target.centre, target.scale),
+        model.calibration,
+        model.residuals,
+        replace(model.record, held_out=None),
+        {},
+    )
+    return _as_data(description) | {"encoding": encoding, "notes": model.notes}
 
 
 def _build_model(data: dict[str, Any], networks: tuple[Network, ...]) -> Model:
-    target, encoding = data["target"], _ENCODINGS[data.pop("input")].from_json(data["encoding"])
-    target |= {"task": find_task(target["task"]), "classes": build_labels(target["classes"])}
-    model: Model = typed(data | {"encoding": encoding, "networks": networks}, Model, "model")
-    check_model(model)
+    data["record"]["held_out"] = None
+    parts = msgspec.convert(data, _ModelDescription)
+    encoding = msgspec.convert(parts.encoding, _ENCODINGS[parts.input], dec_hook=_from_data)
+    y = parts.target
+    target = TargetEncoding(find_task(y.task), y.names, y.is_flat, build_labels(y.classes), y.centre, y.scale)
+    model = Model(encoding, target, networks, parts.calibration, parts.residuals, parts.record, parts.notes)
+    model.check()
     return model
+
+
+def _as_data(record: object) -> Any:
+    return msgspec.to_builtins(
+        record, enc_hook=lambda value: float(value) if isinstance(value, np.floating) else value.tolist()
+    )
+
+
+def _from_data(kind: type, data: Any) -> object:
+    """The two types that msgspec doesn't know: blocks, and their arrays."""
+    if kind is Block:
+        return msgspec.convert(data, BLOCKS[data["kind"]], dec_hook=_from_data)
+    return np.array(msgspec.convert(data, list[float]))
+
+
+def _as_note(value: object) -> object:
+    if isinstance(value, np.floating | np.integer | np.bool_):
+        return float(value) if isinstance(value, np.floating) else value.item()
+    raise SettingError(
+        f"A model file can't hold a {type(value).__name__}. Keep only JSON data in the model's notes."
+    )

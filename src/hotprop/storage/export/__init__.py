@@ -2,7 +2,7 @@
 
 from hotprop.extras import require_library
 from hotprop.files import PathLike, replacing
-from hotprop.storage.subject import fitted
+from hotprop.model.subject import fitted
 
 
 def export_onnx(subject: object, path: PathLike) -> None:

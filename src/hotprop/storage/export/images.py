@@ -5,8 +5,8 @@ import warnings
 
 import numpy as np
 
-from hotprop.data.images import ImageEncoding
 from hotprop.data.images.pixels import from_unit, resize, to_unit
+from hotprop.encoding.images import ImageEncoding
 from hotprop.errors import HotpropWarning
 from hotprop.formulas import Array, Value
 from hotprop.storage.export.graph import Builder

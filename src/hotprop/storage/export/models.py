@@ -7,17 +7,17 @@ from operator import add
 import numpy as np
 from onnx import ModelProto
 
-from hotprop.data.columns import TableEncoding
+from hotprop.encoding.table import TableEncoding
 from hotprop.errors import SettingError
 from hotprop.formulas import Value
 from hotprop.formulas.tasks import Task
 from hotprop.model import Model
+from hotprop.model.subject import networks_of
 from hotprop.network import Network
 from hotprop.storage.export.graph import Builder, replay
 from hotprop.storage.export.images import encode_images
 from hotprop.storage.export.networks import logits
 from hotprop.storage.export.tables import encode_table
-from hotprop.storage.subject import networks_of
 
 MOST_BYTES = 2_000_000_000  # of weights; a protobuf message holds less than 2 GiB
 

@@ -1,61 +1,27 @@
-"""A table's encoding, from the graph's inputs to what the networks read."""
+"""A table's inputs in the graph, read as its schema says. Each block adds its own part."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hotprop.data.columns import Column, TableEncoding
-from hotprop.data.columns.categories import UNSEEN, Category
-from hotprop.data.columns.numbers import Numbers, scaled
-from hotprop.data.columns.quantities import CALENDAR
-from hotprop.data.columns.source import Text
+from hotprop.encoding.schema import CLOCK, Column, Schema
+from hotprop.encoding.table import TableEncoding
+from hotprop.errors import SettingError
 from hotprop.formulas import Value
 from hotprop.storage.export import text
 from hotprop.storage.export.graph import STRING, Builder
 
-
-class EncodedTable(NamedTuple):
-    inputs: Value
-    refusal: Value  # NaN for a row that `predict` would refuse, and otherwise 0
+_READERS = {"number": text.numbers, "boolean": text.numbers, "date": text.days, "time": text.seconds}
 
 
-def encode_table(builder: Builder, encoding: TableEncoding) -> EncodedTable:
-    numbers = encoding.numbers
-    cells: Callable[[int], Value]
-    if encoding.dtype is None:
-        inputs = [builder.input(str(each.name), _column_type(each), [1]) for each in encoding.columns]
-        cells, matrix = inputs.__getitem__, None
-    else:
-        X = builder.input("X", array_type(encoding.dtype), [encoding.width])
-        cells, matrix = lambda at: X.columns([at]), None if X.dtype == STRING else X
-
-    values: list[Value] = []
-    positions: list[Value] = []
-    refusal: Value = 0.0
-    if numbers.sources:
-        if matrix is None:
-            x = whole = _quantities(encoding, cells, [""] * len(numbers.parts))
-            if any(numbers.parts):
-                x = _quantities(encoding, cells, numbers.parts)
-        else:
-            x = whole = matrix.columns(numbers.sources).astype(np.float64)
-        refusal = np.where(abs(whole) == np.inf, np.nan, 0.0).reduced("ReduceSum")  # type: ignore[attr-defined]
-        values, positions = _encode_numbers(numbers, x)
-    for category in encoding.categories:
-        codes = _codes(category, cells(category.column))
-        if category.one_hot:
-            values.append(codes == np.arange(1, category.levels + 1))
-        else:
-            positions.append(codes)
-    return EncodedTable(np.hstack([part.astype(np.float32) for part in values + positions]), refusal)
-
-
-def _column_type(column: Column) -> np.dtype[Any]:
-    """Any number may be missing, which only a float can say. Numbers that were spelt out stay text."""
-    is_numeric = column.kind in ("number", "boolean") and not (column.gap_words or column.decimal)
-    return np.dtype(np.float64) if is_numeric else STRING
+def encode_table(builder: Builder, encoding: TableEncoding) -> tuple[Value, Value]:
+    """What the networks read, and NaN for a row that `predict` would refuse or else 0."""
+    values = _GraphValues(builder, encoding.schema)
+    plain, positions = zip(*(block.graph(values) for block in encoding.blocks), strict=True)
+    inputs = np.hstack([part.astype(np.float32) for parts in (*plain, *positions) for part in parts])
+    return inputs, values.refusal
 
 
 def array_type(name: str) -> np.dtype[Any]:
@@ -65,57 +31,92 @@ def array_type(name: str) -> np.dtype[Any]:
     return np.dtype(np.float64) if dtype.kind == "m" or dtype.itemsize > 8 else dtype
 
 
-def _quantities(encoding: TableEncoding, cells: Callable[[int], Value], parts: list[str]) -> Value:
-    read = []
-    for at, part in zip(encoding.numbers.sources, parts, strict=True):
-        x, column = cells(at), encoding.columns[at]
-        if x.dtype == STRING:
-            x = (text.days if column.kind == "date" else text.numbers)(x, column)
-        read.append(CALENDAR[part][0](x) if part in CALENDAR else x)
-    return np.hstack(read)
+class _GraphValues:
+    def __init__(self, builder: Builder, schema: Schema) -> None:
+        self._columns = schema.columns
+        self._matrix: Value = None
+        self.refusal: Value = 0.0
+        if schema.dtype is None:
+            used = ((at, schema.columns[at]) for at in schema.used)
+            self._inputs = {
+                at: builder.input(str(column.name), _input_type(column), [1]) for at, column in used
+            }
+        else:
+            self._matrix = builder.input("X", array_type(schema.dtype), [len(schema.columns)])
+
+    def take(self, columns: Sequence[int]) -> Value:
+        is_numeric = self._matrix is not None and self._matrix.dtype != STRING
+        if is_numeric and self._columns[columns[0]].kind != "date":
+            x = self._matrix.columns(columns).astype(np.float64)
+        else:
+            x = np.hstack(list(map(self._quantity, columns)))
+        self.refusal = self.refusal + np.where(abs(x) == np.inf, np.nan, 0.0).reduced("ReduceSum")  # type: ignore[attr-defined]
+        return x
+
+    def codes(self, at: int, table: Mapping[str, int]) -> Value:
+        cells, column = self._cells(at), self._columns[at]
+        if cells.dtype != STRING:
+            return _look_up_numbers(cells, table)
+        # ONNX has no missing value, and ONNX Runtime spells a Python object as `str` does.
+        if column.kind == "category" and table.get("None", table.get("")) != table.get("", table.get("None")):
+            raise _refusal(
+                column,
+                "it has both missing cells and the level 'None', which ONNX Runtime spells alike",
+                "Rename the level",
+            )
+        if column.notation.is_zoned and column.kind == "category":
+            raise _refusal(column, "its levels are times with a zone", "Convert it to text")
+        table = {"None": table.get("", 0), **table}
+        exact = text.look_up(cells, table, -1)
+        codes = np.where(exact < 0, text.look_up(text.stripped(cells), table, 0), exact)
+        if column.kind == "category":
+            return codes
+        no_word = table.get("", 0)
+        return np.where(
+            np.isnan(self._quantity(at)), np.where(text.is_missing(cells), no_word, codes), no_word
+        )
+
+    def _cells(self, at: int) -> Value:
+        return self._inputs[at] if self._matrix is None else self._matrix.columns([at])
+
+    def _quantity(self, at: int) -> Value:
+        cells, column = self._cells(at), self._columns[at]
+        if cells.dtype != STRING:
+            return text.compact_days(cells.astype(np.float64)) if column.kind == "date" else cells
+        if not column.notation.is_plain:
+            written = {"date": "2024-03-09 14:30", "time": "14:30:05"}.get(column.kind, "1234.5")
+            raise _refusal(
+                column,
+                f"its {column.kind}s are written in a way that a graph can't read",
+                f"Write them as in {written}",
+            )
+        return _READERS[column.kind](cells, column)
 
 
-def _encode_numbers(numbers: Numbers, x: Value) -> tuple[list[Value], list[Value]]:
-    is_gap: Value = np.isnan(x)
-    x = np.where(is_gap, numbers.centre, x)
-    values = [scaled(x, numbers.centre, numbers.scale)]
-    if len(numbers.gapped):
-        values.append(is_gap.columns(numbers.gapped))
-    return values, [_positions(x.columns(numbers.binned), numbers.knots)] if numbers.knots else []
+def _input_type(column: Column) -> np.dtype[Any]:
+    """Any number may be missing, which only a float can say. Numbers that were spelt out stay text."""
+    notation = column.notation
+    is_text = (
+        notation.has_words
+        or (len(notation.units) > 1 and CLOCK not in notation.units)
+        or (notation.is_text and column.kind == "number")
+    )
+    return np.dtype(np.float64) if column.kind in ("number", "boolean") and not is_text else STRING
 
 
-def _positions(x: Value, knots: list[list[float]]) -> Value:
-    """`np.interp(x, knots, arange(len(knots)))` in each column, by bisection."""
-    halvings = (max(map(len, knots)) - 2).bit_length()
-    starts, widths = np.full((2, len(knots), 2**halvings), np.inf)
-    for at, column in enumerate(knots):
-        starts[at, : len(column) - 1], widths[at, : len(column) - 1] = column[:-1], np.diff(column)
-    x = np.clip(x, starts[:, 0], np.array([column[-1] for column in knots]))
-    first = np.arange(len(knots)) * 2**halvings
-    index: Value = x.builder.constant(first)
-    for step in 2 ** np.arange(halvings)[::-1]:
-        index = np.where(x >= (index + step).picks(starts.ravel()), index + step, index)
-    return index - first + (x - index.picks(starts.ravel())) / index.picks(widths.ravel())
-
-
-def _codes(category: Category, cells: Value) -> Value:
-    if cells.dtype == STRING:
-        return text.look_up(text.stripped(cells), _codes_by_spelling(category), 0)
+def _look_up_numbers(cells: Value, table: Mapping[str, int]) -> Value:
     keys = cells.astype(np.float64 if cells.dtype.kind == "f" else np.int64)
-    table = {}
-    for spelling, code in category.codes.items():
-        value = spelling == "True" if cells.dtype == bool else spelling
-        with suppress(ValueError, OverflowError):  # no cell of this dtype can be that level
-            table[np.array(value).astype(cells.dtype).astype(keys.dtype).item()] = code
-    return text.look_up(keys, table, 0)
+    by_value = {}
+    for spelling, code in table.items():
+        value = {"True": 1, "False": 0}[spelling] if spelling in ("True", "False") else spelling or "nan"
+        with suppress(ValueError, OverflowError), np.errstate(all="ignore"):  # no such cell has this dtype
+            number = np.array(value).astype(np.uint8 if cells.dtype == bool else cells.dtype)
+            by_value["nan" if number != number else number.item()] = number.astype(keys.dtype).item(), code
+    return text.look_up(keys, dict(by_value.values()), 0)
 
 
-def _codes_by_spelling(category: Category) -> dict[str, int]:
-    """Asks the category itself about every likely way to write its levels."""
-    known = [spelling.strip() for spelling in category.codes]
-    twins = [each.removesuffix(".0") + ending for each in known for ending in ("", ".0")]
-    twins += [each.replace("T", " ")[:length] for each in known for length in (10, 19)]  # if they are dates
-    spellings = text.letter_cases([*known, *twins, *text.GAPS, "true", "false", "0", "1"])
-    codes = category.encode(Text(spellings, np.arange(len(spellings)))).tolist()
-    table = {spelling: code for spelling, code in zip(spellings, codes, strict=True) if code != UNSEEN}
-    return {"None": table[""]} | table
+def _refusal(column: Column, cause: str, repair: str) -> SettingError:
+    return SettingError(
+        f"Column {column.name!r} can't be exported, since {cause}. {repair} and train again, or deploy the "
+        "model file."
+    )

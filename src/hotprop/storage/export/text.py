@@ -1,23 +1,15 @@
 """Cells that come as text. One that can't be read becomes infinity, which marks its row as refused."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from hotprop.data import cells
-from hotprop.data.columns import Column
-from hotprop.data.columns.parsing import MICROSECONDS_A_DAY
+from hotprop.encoding.schema import Column
 from hotprop.formulas import Value
+from hotprop.grammar import plain
+from hotprop.grammar.dates import CENTURY_PIVOT, MICROSECONDS_A_DAY
 from hotprop.storage.export.graph import STRING
-
-# ONNX has no missing value, and ONNX Runtime spells a Python object as `str` does.
-GAPS = (*cells.GAPS, "None")
-
-_NUMBER = r"[-+]?([0-9]{1,99}([MARK][0-9]{0,99})?|[MARK][0-9]{1,99})([eE][-+]?[01]?[0-9]{1,2})?"
-_YEAR_FIRST = "[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}"
-_YEAR_LAST = "[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}"
-_CLOCK = r"([T ]([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?(Z|[-+][0-9]{2}:[0-9]{2})?)?"
 
 
 def look_up(keys: Value, table: Mapping[Any, Any], default: Any) -> Value:
@@ -33,43 +25,63 @@ def look_up(keys: Value, table: Mapping[Any, Any], default: Any) -> Value:
     )
 
 
-def letter_cases(words: Iterable[str]) -> list[str]:
-    """ONNX's own change of case depends on the host's locales, so the usual cases are listed instead."""
-    return sorted({case for w in words for case in (w, w.lower(), w.upper(), w.title(), w.capitalize())})
-
-
 def stripped(text: Value) -> Value:
     return _pieces(text, "", 1)[0]
 
 
+def is_missing(text: Value) -> Value:
+    return look_up(stripped(text), dict.fromkeys(sorted(plain.MISSING), 1), 0) == 1
+
+
 def numbers(text: Value, column: Column) -> Value:
     """Plain numbers, and true and false."""
-    text, mark = stripped(text), column.decimal or "."
-    is_number = _fits(text, _NUMBER.replace("MARK", mark))
+    text, mark = (
+        stripped(text),
+        ((column.notation.is_text or column.notation.has_words) and column.notation.locale.decimal) or ".",
+    )
+    is_number = _fits(text, plain.NUMBER.replace("MARK", mark))
     digits = np.where(is_number, text, "0")
     if mark != ".":
         whole, fraction = _pieces(digits, mark, 2)
         digits = np.where(_fits(digits, f".*{mark}.*"), _joined(whole, ".", fraction), digits)
-    words = dict.fromkeys(letter_cases(["true"]), 1.0) | dict.fromkeys(letter_cases(["false"]), 0.0)
-    return np.where(is_number, digits.astype(np.float64), _unparsed(text, column, words))
+    return np.where(is_number, digits.astype(np.float64), _unparsed(text, column, plain.BOOLEANS))
+
+
+def seconds(text: Value, column: Column) -> Value:
+    text = stripped(text)
+    is_time = _fits(text, plain.TIME)
+    return np.where(is_time, _seconds(np.where(is_time, text, "")), _unparsed(text, column, {}))
 
 
 def days(text: Value, column: Column) -> Value:
     """Days since 1970 in UTC, from ISO 8601. The year may come last if it did in training."""
-    text = stripped(text)
-    orders = _YEAR_FIRST if column.day_first is None else f"{_YEAR_FIRST}|{_YEAR_LAST}"
-    is_date = _fits(text, f"({orders}){_CLOCK}")
+    text, day_first = stripped(text), column.notation.locale.day_first
+    is_date = _fits(text, f"({plain.YEAR_FIRST}|{plain.YEAR_LAST}){plain.CLOCK}")
     date, clock = _cut(np.where(is_date, text, "1970-01-01"), "T ")
     a, b, c = _fields(date, "-/.", 3)
-    is_year_first = _fits(date, _YEAR_FIRST)
-    year = np.where(is_year_first, a, c)
-    month: Value = np.where(is_year_first, b, b if column.day_first else a)
-    day: Value = np.where(is_year_first, c, a if column.day_first else b)
-
-    count = _month_start(year, month) + (day - 1)
-    exists = (month >= 1) & (month <= 12) & (day >= 1) & (count < _month_start(year, month + 1))
+    is_year_first = _fits(date, plain.YEAR_FIRST)
+    year = np.where(is_year_first, a, c + np.where(c < CENTURY_PIVOT, 2000.0, np.where(c < 100, 1900.0, 0.0)))
+    month = np.where(is_year_first, b, b if day_first else a)
+    count = _day_count(year, month, np.where(is_year_first, c, a if day_first else b))
+    if day_first is None:
+        count = np.where(np.where(is_year_first, b, a) == b, count, np.inf)
     moment = (count * MICROSECONDS_A_DAY + np.rint(_seconds(clock) * 1e6)) / MICROSECONDS_A_DAY
-    return np.where(is_date & exists, moment, _unparsed(text, column, {}))
+    is_compact = _fits(text, plain.COMPACT_DATE)
+    compact = compact_days(np.where(is_compact, text, "0").astype(np.float64))
+    return np.where(is_date, moment, np.where(is_compact, compact, _unparsed(text, column, {})))
+
+
+def compact_days(x: Value) -> Value:
+    """From numbers such as 20240131."""
+    year, months = np.floor(x / 10_000), np.floor(x / 100)
+    return np.where(np.isnan(x), x, _day_count(year, months - 100 * year, x - 100 * months))
+
+
+def _day_count(year: Value, month: Value, day: Value) -> Value:
+    count = _month_start(year, month) + (day - 1)
+    return np.where(
+        (month >= 1) & (month <= 12) & (day >= 1) & (count < _month_start(year, month + 1)), count, np.inf
+    )
 
 
 def _month_start(year: Value, month: Value) -> Value:
@@ -128,9 +140,8 @@ def _fits(text: Value, pattern: str) -> Value:
 
 
 def _unparsed(text: Value, column: Column, words: dict[str, float]) -> Value:
-    """Where training read stray words as gaps, new ones are gaps too. New numbers and dates are not."""
-    gaps = dict.fromkeys(letter_cases([*GAPS, *cells.PLACEHOLDERS, *column.gap_words]), np.nan)
-    found = look_up(text, gaps | words, np.inf)
-    if not column.gap_words:
+    """Where training had words among the values, any word is missing. What may be a value is refused."""
+    found = look_up(text, dict(sorted((dict.fromkeys(plain.MISSING, np.nan) | words).items())), np.inf)
+    if not column.notation.has_words:
         return found
-    return np.where((found == np.inf) & _fits(text, r"\D*|\pL+\d+"), np.nan, found)
+    return np.where(found == np.inf, np.where(_fits(text, plain.NO_WORD), np.inf, np.nan), found)

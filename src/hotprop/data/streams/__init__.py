@@ -1,5 +1,0 @@
-"""Tables too large for memory: read in batches, sampled, and shuffled on disk."""
-
-from hotprop.data.streams.files import TableFiles
-
-__all__ = ["TableFiles"]

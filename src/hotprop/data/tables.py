@@ -1,0 +1,92 @@
+"""Table files as typed Polars frames, for users. Training and prediction don't pass through here."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hotprop.data.cells import as_text
+from hotprop.data.chunks import Chunk
+from hotprop.data.files import ReadOptions, TableFiles, writing_table
+from hotprop.data.files.limits import whole
+from hotprop.data.names import Name, find_columns
+from hotprop.encoding.schema import Column, Schema
+from hotprop.encoding.survey import Survey
+from hotprop.encoding.values import Values
+from hotprop.extras import require_library
+from hotprop.files import PathLike
+from hotprop.grammar import MISSING_WORDS, tidy
+from hotprop.grammar.dates import MICROSECONDS_A_DAY
+
+if TYPE_CHECKING:
+    import polars as pl
+
+__all__ = ["Table", "writing_table"]
+
+
+class Table:
+    """A column is Float64, Boolean or Datetime in UTC if it holds nothing else, and otherwise String.
+
+    Columns named in `verbatim` are strings as the file spells them, and only their blank cells are null.
+    """
+
+    def __init__(self, path: PathLike, options: ReadOptions | None = None, **reading: Any) -> None:
+        require_library("polars", "polars", "Reading a table into a frame")
+        self._files = TableFiles(path, options, **reading)
+        self.names = self._files.names
+
+    def read(self, verbatim: Iterable[Name] = ()) -> "pl.DataFrame":
+        import polars as pl
+
+        chunks = whole(self._files)
+        return pl.concat(list(self._frames(chunks, verbatim)))
+
+    def batches(self, verbatim: Iterable[Name] = ()) -> Iterator["pl.DataFrame"]:
+        """The table in order, a few million cells at a time. It is read through once first, to type it."""
+        return self._frames(self._files, verbatim)
+
+    def place(self, row: int) -> str:
+        """Where the row with this index stands in the file, such as "line 12"."""
+        for chunk in self._files:
+            if row < chunk.rows:
+                return chunk.place(row).rpartition(", ")[2]
+            row -= chunk.rows
+        raise IndexError(f"{self._files} has too few rows.")
+
+    def _frames(self, chunks: Iterable[Chunk], verbatim: Iterable[Name]) -> Iterator["pl.DataFrame"]:
+        import polars as pl
+
+        kept, survey = find_columns(verbatim, self.names), Survey(chunks)
+        columns = [
+            survey.column(at, "category" if at in kept else survey.spelt_kind(at))
+            for at in range(len(self.names))
+        ]
+        schema = Schema(tuple(map(_if_lossless, columns)))
+        for chunk in chunks:
+            values = Values(schema, chunk)
+            yield pl.DataFrame({name: _series(values, at, at in kept) for at, name in enumerate(self.names)})
+
+
+def _if_lossless(column: Column) -> Column:
+    is_typed = column.kind in ("number", "boolean", "date") and not column.notation.has_words
+    return column if is_typed and len(column.notation.units) == 1 else Column(column.name, "category")
+
+
+def _series(values: Values, at: int, is_verbatim: bool) -> "pl.Series":
+    import polars as pl
+
+    kind = values.schema.columns[at].kind
+    if kind == "category":
+        text, missing = as_text(values.cells(at)), {""} if is_verbatim else MISSING_WORDS
+        return pl.Series(
+            [None if cell in missing else cell for cell in map(tidy, text.spellings)], dtype=pl.String
+        ).gather(text.codes)
+    numbers = values.quantity(at).values.astype(float, copy=False)
+    if (is_infinite := np.isinf(numbers)).any():
+        raise values.infinite(at, int(is_infinite.argmax()))
+    series = pl.Series(np.rint(numbers * MICROSECONDS_A_DAY) if kind == "date" else numbers, nan_to_null=True)
+    return (
+        series.cast(pl.Int64).cast(pl.Datetime("us"))
+        if kind == "date"
+        else series.cast(pl.Boolean if kind == "boolean" else pl.Float64)
+    )

@@ -1,0 +1,1 @@
+"""From cells, pixels and labels to the numbers that a network reads."""

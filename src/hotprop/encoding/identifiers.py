@@ -1,0 +1,98 @@
+"""Columns that name rows instead of describing them: row numbers, codes and free text."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from hotprop.data.names import Name
+from hotprop.encoding.schema import Kind
+from hotprop.formulas import Array, Floats
+
+MIN_COUNTER_ROWS = 30  # fewer whole numbers are too often distinct by chance
+MAX_COUNTER = 1e8  # beyond this lie Unix times
+YEARS = (1700, 2200)
+SORTED_SHARE = 0.95
+WORDS_IN_A_SENTENCE = 4
+MIN_COMMON_ROWS, MIN_COMMON_SHARE = 5, 0.1  # levels that are worth keeping, however many others are unique
+_ID_WORDS = {"id", "uid", "uuid", "guid", "rowid", "nbr"}
+_COUNTER_WORDS = {"no", "nr", "sno", "index", "idx", "key", "code", "row", "rownames", "serial", "unnamed"}
+_COUNT_WORDS = {"num", "number"}  # as in "order number", but not "number of rooms"
+_QUANTITY_WORDS = re.compile(
+    r"t|(age|rank|time|timestamp|date|year|month|week|day|hour|minute|second|step)s?"
+)
+
+
+def is_named_id(name: Name) -> bool:
+    words = _words(name)
+    return bool(words) and (words[0] == "id" or words[-1] in _ID_WORDS)
+
+
+def may_be_row_number(low: Floats, high: Floats, rows: int) -> Array:
+    """A test on ranges alone: whether so many whole numbers would seldom all differ by chance."""
+    span = high - low + 1
+    are_years = (low >= YEARS[0]) & (high <= YEARS[1])
+    is_tight = (span >= rows) & (span <= max(rows**2 / 14, 2 * rows)) & (rows >= MIN_COUNTER_ROWS)
+    return np.asarray(is_tight & (low >= 0) & (low % 1 == 0) & (high <= MAX_COUNTER) & ~are_years)
+
+
+def is_row_number(name: Name, values: Floats, rows: int, y_true: Array | None) -> bool:
+    """Whether a sample of a column holds distinct whole numbers that count rows, and measure nothing.
+
+    A measurement may be distinct too, but the target follows it with some noise. It follows a row number
+    exactly, if the table was sorted by the target, or else not at all.
+    """
+    order, words = np.argsort(values), _words(name)
+    ordered = values[order]
+    if not (np.diff(ordered) > 0).all() or (ordered % 1).any() or any(map(_QUANTITY_WORDS.fullmatch, words)):
+        return False
+    targets = [] if y_true is None else list(y_true[order].T)
+    if any(map(_is_sorted, targets)):
+        return True
+    if (
+        ordered[-1] - ordered[0] >= 2 * rows
+    ):  # a counter still looks like one when half its rows are a test set
+        return False
+    if not _COUNTER_WORDS.isdisjoint(words) or not _COUNT_WORDS.isdisjoint(words[-1:]):
+        return True
+    starts_low = ordered[0] <= 10 * (ordered[-1] - ordered[0] + 1) / len(ordered)
+    return bool(starts_low) and not any(map(_follows, targets))
+
+
+def naming_kind(rows_by_level: Counter[str], kept: list[str], rows: int) -> tuple[Kind, str] | None:
+    """The kind and the reason, if the levels that are `kept` say too little of a column's rows."""
+    unique = 1 - sum(rows_by_level[level] for level in kept) / rows
+    common = sum(count for level in kept if level and (count := rows_by_level[level]) >= MIN_COMMON_ROWS)
+    if unique <= 0.25 or common >= MIN_COMMON_SHARE * rows:
+        return None
+    spaces = np.mean([level.count(" ") for level, count in rows_by_level.items() if count == 1] or [0])
+    if spaces + 1 >= WORDS_IN_A_SENTENCE:
+        return "text", "free text"
+    return ("id", "names or codes, most of which are too rare to learn from") if unique > 0.5 else None
+
+
+def _is_sorted(target: Array) -> bool:
+    """Whether it nearly always moves one way or, for classes, stands in runs."""
+    steps = np.diff(target)
+    changes = np.count_nonzero(steps)
+    if not changes:
+        return False
+    counts = np.unique(target, return_counts=True)[1]
+    by_chance = len(steps) * (1 - np.sum((counts / len(target)) ** 2))
+    if changes < len(counts) <= by_chance / 3 or changes < (1 - SORTED_SHARE) * by_chance / 2:
+        return True
+    rises = np.count_nonzero(steps > 0)
+    return bool(changes >= 10 and max(rises, changes - rises) >= SORTED_SHARE * changes)
+
+
+def _follows(target: Array) -> bool:
+    """Whether its ranks differ between the quarters of the rows by more than one time in a thousand would."""
+    _, inverse, counts = np.unique(target, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[inverse]
+    between = sum(len(part) * (part.mean() - ranks.mean()) ** 2 for part in np.array_split(ranks, 4))
+    return bool(between > 16.3 * ranks.var())  # Kruskal and Wallis's test
+
+
+def _words(name: Name) -> list[str]:
+    """The words of snake_case, camelCase or spaced names, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])", str(name))]

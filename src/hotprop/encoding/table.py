@@ -1,0 +1,151 @@
+"""A table's fitted encoding: its schema, and the blocks that turn its columns into a network's inputs."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hotprop.data.files import TableFiles
+from hotprop.data.frames import as_chunk
+from hotprop.data.names import Name
+from hotprop.encoding.blocks import Block, SparseBlock
+from hotprop.encoding.schema import Column, Schema
+from hotprop.encoding.values import Values, read_new
+from hotprop.engines.contract import Inputs
+from hotprop.errors import HotpropWarning, require
+from hotprop.formulas import Array
+from hotprop.formulas.embedding import Embedding, Lookup
+
+WATCHED_ROWS = 256  # of a chunk, to tell whether a column has changed
+MAX_NAMED_CHANGES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoding:
+    """The network gets every block's plain inputs, and then every block's positions in look-up tables."""
+
+    schema: Schema
+    blocks: tuple[Block, ...]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.schema.columns
+
+    @property
+    def names(self) -> list[Name] | None:
+        return self.schema.names
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return isinstance(self.blocks[0], SparseBlock)
+
+    @cached_property
+    def embedding(self) -> Embedding:
+        """What the networks must read."""
+        lookups: list[Lookup] = [lookup for block in self.blocks for lookup in block.lookups]
+        return Embedding(sum(block.width for block in self.blocks), tuple(lookups))
+
+    @cached_property
+    def origins(self) -> Array:
+        """For each of the network's inputs, the position of the column that it comes from."""
+        plain, looked_up = zip(*(block.origins() for block in self.blocks), strict=True)
+        return np.array([at for columns in (*plain, *looked_up) for at in columns], np.intp)
+
+    def read(self, X: Any) -> Iterator[Values]:
+        """New rows, a chunk at a time."""
+        return self.watch(read_table(self.schema, X))
+
+    def watch(self, chunks: Iterator[Values]) -> Iterator[Values]:
+        """The same chunks, with a warning for any column that is unlike training's."""
+        said: set[str] = set()
+        for values in chunks:
+            yield values
+            if found := [change for change in self._changes(values) if change not in said]:
+                said.update(found)
+                more = len(found) - MAX_NAMED_CHANGES
+                sentences = [
+                    *found[:MAX_NAMED_CHANGES],
+                    *[f"{more:,} more columns have changed."] * (more > 0),
+                ]
+                warnings.warn(" ".join(sentences), HotpropWarning, stacklevel=2)
+
+    def encode(self, values: Values) -> Inputs:
+        """Finite float32 inputs: a C-contiguous array, or a CSR array if the training data was sparse."""
+        if isinstance(first := self.blocks[0], SparseBlock):
+            return first.inputs(values)
+        inputs = np.zeros((values.rows, self.embedding.inputs), np.float32)
+        for block, plain, looked_up in self._slices:
+            block.transform(values, inputs[:, plain], inputs[:, looked_up])
+        return inputs
+
+    def unfamiliar(self, values: Values) -> Array:
+        """Which rows have a value well outside the training range, or a surprising level or missing cell."""
+        return np.logical_or.reduce([block.unfamiliar(values) for block in self.blocks])  # type: ignore[no-any-return]
+
+    def transform(self, X: Any) -> Inputs:
+        return stacked(list(map(self.encode, self.read(X))))
+
+    def out_of_range(self, X: Any) -> Array:
+        return np.concatenate(list(map(self.unfamiliar, self.read(X))))
+
+    def summary(self) -> list[str]:
+        width = max(len(str(column.name)) for column in self.columns)
+        return ["Columns:", *(f"  {c.name!s:<{width}}  {c.kind:<8}  {c.note}" for c in self.columns)]
+
+    def check(self) -> Embedding:
+        """For a loaded encoding. Returns what the networks must read."""
+        self.schema.check()
+        require(self.blocks, "no column is read")
+        require(
+            len(self.blocks) == 1 or not any(b.kind == "sparse" for b in self.blocks), "a block is sparse"
+        )
+        for block in self.blocks:
+            block.check(self.schema)
+        # The sizes are not believed yet, so nothing of those sizes is made.
+        read = {at for block in self.blocks for at in block.columns}
+        require(read == set(self.schema.used), "other columns are read")
+        return self.embedding
+
+    def _changes(self, values: Values) -> list[str]:
+        if values.rows < 3 and not self._has_telling_cells:
+            return []
+        # Steps of the golden ratio fall in with no pattern that repeats down the table.
+        rows = np.arange(values.rows)
+        if values.rows > WATCHED_ROWS:
+            rows = (np.arange(WATCHED_ROWS) * 0.6180339887 % 1 * values.rows).astype(np.intp)
+        return [change for block in self.blocks for change in block.changes(values, rows)]
+
+    @cached_property
+    def _has_telling_cells(self) -> bool:
+        """Whether one cell can show a change: a time zone, or a new word among numbers."""
+        return self.schema.has_dates or any(column.notation.has_words for column in self.columns)
+
+    @cached_property
+    def _slices(self) -> list[tuple[Block, slice, slice]]:
+        found, plain, looked_up = [], 0, self.embedding.values
+        for block in self.blocks:
+            found.append(
+                (block, slice(plain, plain + block.width), slice(looked_up, looked_up + len(block.lookups)))
+            )
+            plain += block.width
+            looked_up += len(block.lookups)
+        return found
+
+
+def read_table(schema: Schema, X: Any) -> Iterator[Values]:
+    """X is files, or a table in memory."""
+    if isinstance(X, TableFiles):
+        return read_new(schema, schema.reopen(X))
+    return read_new(schema, [as_chunk(X, needs_dtypes=False)])
+
+
+def stacked(parts: list[Any]) -> Any:
+    """The rows of dense or sparse arrays."""
+    if len(parts) == 1 or isinstance(parts[0], np.ndarray):
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    from scipy import sparse
+
+    return sparse.vstack(parts, format="csr")

@@ -1,0 +1,120 @@
+"""The grammar of dates and times of day: a list of formats for the day, and one pattern for the clock."""
+
+import re
+from contextlib import suppress
+from datetime import date
+from functools import lru_cache
+from math import nan
+
+from hotprop.grammar.meaning import Meaning
+
+SECONDS_A_DAY = 86_400
+MICROSECONDS_A_DAY = 86_400e6
+# Programs that have no type for a time of day put it on one of these days, counted from 1970.
+_EPOCHS = [date(1899, 12, 30), date(1899, 12, 31), date(1900, 1, 1), date(1904, 1, 1), date(1970, 1, 1)]
+EPOCH_DAYS = {float((day - _EPOCHS[-1]).days) for day in _EPOCHS}
+
+_MONTH_NAMES = ["january", "february", "march", "april", "may", "june", "july", "august", "september",
+                "october", "november", "december"]  # fmt: skip
+_MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 4, None)}
+_FIELDS = {
+    "Y": "(?P<year>[12][0-9]{3})",
+    "y": "(?P<year>[0-9]{2})",
+    "m": "(?P<month>[0-9]{1,2})",
+    "M": "(?P<month>[0-9]{2})",
+    "b": f"(?P<month>{'|'.join(_MONTHS)})",
+    "d": "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?",
+    "D": "(?P<day>[0-9]{2})",
+    "Q": "q(?P<quarter>[1-4])",
+    "H": "h(?P<half>[12])",
+    "W": "w(?P<week>[0-9]{2})",
+    " ": "[-/., ] ?",
+    "_": "[-/., ]? ?",
+    "/": "/",
+    "-": "-",
+}
+# With a short year, numbers need a slash or two digits each, or versions such as 1.2.10 would pass for dates.
+_MONTH_FIRST = ["m d Y", "m/d/y", "M D y"]
+_DAY_FIRST = ["d m Y", "d/m/y", "D M y"]
+_UNAMBIGUOUS = ["Y m d", "YMD", "Y_b_d", "d_b_Y", "d_b_y", "b_d Y", "b_d y"]
+_PERIODS = ["Y-M", "Y/M", "m/Y", "b_Y", "Y_b", "Y_Q", "Q Y", "Y_H", "Y_W"]  # read as their first day
+_FORMATS = [
+    re.compile("".join(map(_FIELDS.__getitem__, spelt)) + r"\.?")
+    for spelt in (*_UNAMBIGUOUS, *_PERIODS, *_MONTH_FIRST, *_DAY_FIRST)
+]
+_SHARED = len(_UNAMBIGUOUS) + len(_PERIODS)
+_ORDERS = (_FORMATS[: _SHARED + len(_MONTH_FIRST)], _FORMATS[:_SHARED] + _FORMATS[-len(_DAY_FIRST) :])
+
+_WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? )?"
+_MOMENT = re.compile(
+    rf"{_WEEKDAY}(?P<day>[a-z]{{3,9}}[^:]*?[0-9]|q?[0-9][^:]*?)"
+    r"(?:(?:t|,? +|:| at )(?P<clock>[0-9]{1,2}:[0-9]{2}.*|[0-9]{6}z?|[0-9]{1,2} ?[ap]m))?"
+)
+_CLOCK = re.compile(
+    r"(?P<hour>[0-9]{1,3})(?:(?::|h|\.(?=.*m))(?P<minute>[0-5][0-9])(?::(?P<second>(?:[0-5][0-9]|60)"
+    r"(?:[.,][0-9]+)?))?)? ?(?:(?P<half>[ap])\.?m\.?)? ?"
+    r"(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)"
+)
+_DURATION = re.compile(r"(-?[0-9]{1,9}) days?,? \+?([0-9]{1,2}:.*)")  # as pandas writes one
+_EAST_ASIAN = str.maketrans("年月년월", "----", "日일")
+_EPOCH = date(1970, 1, 1).toordinal()
+CENTURY_PIVOT = 69  # as in POSIX
+
+
+def parse_date_or_time(cell: str) -> Meaning | None:
+    """A duration in days and a clock is a number of seconds."""
+    cell = cell.lower() if cell.isascii() else cell.lower().translate(_EAST_ASIAN)
+    if (moment := _MOMENT.fullmatch(cell)) and (day := _parse_day(moment["day"])):
+        if not (spelt := moment["clock"]):
+            return day
+        if spelt[:6].isdigit():
+            spelt = f"{spelt[:2]}:{spelt[2:4]}:{spelt[4:]}"
+        if not (clock := _parse_clock(spelt)):
+            return None
+        shift = round(clock.first * 1e6)
+        return Meaning("date", day.first + shift, day.second + shift, "", clock.is_zoned, day.has_short_year)
+    if (duration := _DURATION.fullmatch(cell)) and (clock := _parse_clock(duration[2])):
+        seconds = int(duration[1]) * SECONDS_A_DAY + clock.first
+        return Meaning("number", seconds, seconds)
+    return _parse_clock(cell)
+
+
+@lru_cache(maxsize=1 << 14)  # timestamps differ, but their days repeat
+def _parse_day(text: str) -> Meaning | None:
+    (first, is_short), (second, is_short_too) = (_first_fit(text, formats) for formats in _ORDERS)
+    if first != first and second != second:
+        return None
+    return Meaning("date", first, second, has_short_year=is_short or is_short_too)
+
+
+def _first_fit(text: str, formats: list[re.Pattern[str]]) -> tuple[float, bool]:
+    """The day by the first format that fits, and whether its year has two digits."""
+    for match in filter(None, (each.fullmatch(text) for each in formats)):
+        with suppress(ValueError):  # no such day
+            days = _date(**match.groupdict()).toordinal() - _EPOCH
+            return days * MICROSECONDS_A_DAY, len(match["year"]) == 2
+    return nan, False
+
+
+def _date(
+    year: str, month: str = "1", day: str = "1", quarter: str = "1", half: str = "1", week: str = ""
+) -> date:
+    full_year = int(year) + (0 if len(year) > 2 else 2000 if int(year) < CENTURY_PIVOT else 1900)
+    if week:
+        return date.fromisocalendar(full_year, int(week), 1)
+    months_in = 3 * (int(quarter) - 1) + 6 * (int(half) - 1)
+    return date(full_year, (_MONTHS.get(month) or int(month)) + months_in, int(day))
+
+
+def _parse_clock(text: str) -> Meaning | None:
+    if not (match := _CLOCK.fullmatch(text)):
+        return None
+    hour, minute, second, half, zone, sign, zone_hour, zone_minute = match.groups("")
+    if not (minute or half) or (half and int(hour) > 12):
+        return None
+    hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+    minutes = 60 * hours + int(minute or 0)
+    if sign:
+        minutes -= int(sign + "1") * (60 * int(zone_hour) + int(zone_minute or 0))
+    seconds = 60.0 * minutes + float(second.replace(",", ".") or 0)
+    return Meaning("time", seconds, seconds, is_zoned=bool(zone))

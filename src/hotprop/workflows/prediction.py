@@ -1,0 +1,190 @@
+"""From files to a table of predictions, a batch at a time."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hotprop.data.cells import ArrowText, Cells, as_text
+from hotprop.data.files import ReadOptions, TableFiles, writing_table
+from hotprop.data.idx import find_idx_pairs, read_idx
+from hotprop.data.images import find_images
+from hotprop.data.names import find_columns
+from hotprop.encoding.images import ImageEncoding
+from hotprop.encoding.images.encoding import as_images
+from hotprop.encoding.roles import References, naming_inputs
+from hotprop.encoding.values import read_new
+from hotprop.engines.contract import Inputs
+from hotprop.errors import HotpropWarning, SettingError
+from hotprop.files import PathLike, check_outputs, replacing
+from hotprop.formulas import Array, Floats
+from hotprop.model import Model
+from hotprop.workflows.inputs import (
+    Data,
+    Log,
+    Paths,
+    check_reads,
+    find_data,
+    find_model,
+    silent,
+    take_settings,
+)
+
+USUAL_COVERAGE = 0.9
+MAX_PREVIEWED = 100
+IMAGES_AT_ONCE = 256
+
+Columns = dict[str, Any]
+
+
+class _Encoded(NamedTuple):
+    inputs: Inputs
+    flagged: Array  # rows that are out of range, or blank images
+    ids: Columns
+
+
+def predict(
+    model: Any,
+    data: Paths,
+    output: PathLike | None = None,
+    *,
+    ids: References = (),
+    threshold: float | None = None,
+    coverage: float | None = None,
+    preview: PathLike | None = None,
+    log: Log = silent,
+    **reading: Any,
+) -> None:
+    """Write a row for each row or image, as CSV on standard output if there is no `output`.
+
+    `model` may be a file's name, and `reading` is as for `TableFiles`.
+    """
+    options = take_settings(reading, ReadOptions, is_last=True)
+    model, model_files = find_model(model)
+    found, encoding = find_data(data, log), model.encoding
+    check_reads(model, found)
+    threshold, is_images = model.threshold_or(threshold), isinstance(encoding, ImageEncoding)
+    if preview and not is_images:
+        raise SettingError("`preview` shows images, but the model was trained on a table.")
+    if coverage and model.target.classes:
+        raise SettingError(f"`coverage` is for regression, but this task is {model.task}.")
+    check_outputs([(output, "table"), (preview, "picture")], [*model_files, *found.paths])
+
+    rows, flagged, seen = 0, 0, list[Array]()
+    with writing_table(output) as write:
+        for encoded in (
+            _encoded_tables(model, found, options, ids)
+            if found.kind == "tables"
+            else _encoded_images(model, found, ids)
+        ):
+            for some, inputs in model.batches(encoded.inputs):
+                answers = _answers(
+                    model, model.output_of_encoded(inputs), threshold, coverage or _usual_coverage(model)
+                )
+                flags = encoded.flagged[some]
+                if is_images and flags.any():
+                    answers = {name: np.ma.array(column, mask=flags) for name, column in answers.items()}
+                answers["blank" if is_images else "out_of_range"] = flags
+                write(
+                    {
+                        name + "_input" * (name in answers): column[some]
+                        for name, column in encoded.ids.items()
+                    }
+                    | answers
+                )
+            rows += len(encoded.flagged)
+            flagged += int(encoded.flagged.sum())
+            seen.extend(encoded.inputs[: MAX_PREVIEWED - len(seen)] if preview else ())
+    if flagged:
+        meaning = (
+            "images are blank, so they have no prediction"
+            if is_images
+            else "rows lie outside the training data. See the column out_of_range"
+        )
+        warnings.warn(f"{flagged:,} of {rows:,} {meaning}.", HotpropWarning, stacklevel=2)
+    if preview and isinstance(encoding, ImageEncoding):
+        with replacing(preview, "picture") as scratch:
+            encoding.preview(np.array(seen)).save(scratch, "PNG")
+        log(f"Wrote {preview}: the first {len(seen)} image(s) as the network saw them.")
+    if output:
+        log(f"Wrote {rows:,} predictions to {output}.")
+
+
+def _encoded_tables(model: Model, data: Data, options: ReadOptions, ids: References) -> Iterator[_Encoded]:
+    encoding, schema = model.encoding, model.encoding.schema
+    files = schema.reopen(TableFiles(data.paths, options))
+    read = read_new(naming_inputs(schema, files.names, find_columns(ids, files.names)), files)
+    for values in read if isinstance(encoding, ImageEncoding) else encoding.watch(read):
+        chunk = values.chunk
+        names = chunk.names or ()
+        carried = {str(names[at]): _spelt(chunk.cells(at)) for at in find_columns(ids, names)}
+        if isinstance(encoding, ImageEncoding):
+            yield _Encoded(*encoding.transform(as_images(values, encoding.source_shape)), carried)
+        else:
+            yield _Encoded(encoding.encode(values), encoding.unfamiliar(values), carried)
+
+
+def _spelt(cells: Cells) -> Any:
+    if isinstance(cells, ArrowText):
+        return cells.array
+    return [cell or None for cell in as_text(cells).to_list()]
+
+
+def _encoded_images(model: Model, data: Data, ids: References) -> Iterator[_Encoded]:
+    if ids:
+        raise SettingError(f"`ids` names a column of a table, but {data} holds {data.kind}.")
+    if data.kind == "images":
+        files = [file for path in data.paths for file in (find_images(path) if path.is_dir() else [path])]
+        for start in range(0, len(files), IMAGES_AT_ONCE):
+            some = files[start : start + IMAGES_AT_ONCE]
+            yield _Encoded(
+                *model.encode_with_blanks(some),
+                {"file": [str(file).encode(errors="replace").decode() for file in some]},
+            )
+        return
+    for images in map(read_idx, map(_images_file, data.paths)):
+        yield _Encoded(*model.encode_with_blanks(images), {"image": np.arange(len(images))})
+
+
+def _images_file(path: Path) -> Path:
+    """Of a folder, the test images if it has them."""
+    if not path.is_dir():
+        return path
+    pairs = find_idx_pairs(path)
+    return (pairs.get("test") or pairs["train"]).images
+
+
+def _answers(model: Model, output: Floats, threshold: float | None, coverage: float | None) -> Columns:
+    target = model.target
+    if len(target.classes) == 1:
+        probabilities = np.ascontiguousarray(target.probabilities(output).T, np.float32)
+        names = [f"probability_{label}" for label in target.classes[0].tolist()]
+        return {
+            "prediction": _writable(target.decide(output, threshold)),
+            **dict(zip(names, probabilities, strict=True)),
+        }
+    parts = {"prediction": target.decide(output, threshold)}
+    if target.classes:
+        parts["probability"] = output.astype(np.float32)
+    elif coverage:
+        parts |= model.interval(output, coverage)._asdict()
+    suffixes = (
+        [f"_{name}" for name in target.names or range(1, target.columns + 1)] if target.columns > 1 else [""]
+    )
+    return {
+        part + suffix: _writable(column)
+        for part, values in parts.items()
+        for suffix, column in zip(suffixes, values.reshape(len(output), -1).T, strict=True)
+    }
+
+
+def _writable(values: Array) -> Array:
+    return values if values.dtype.kind in "biuf" else np.array(list(map(str, values.tolist())), object)
+
+
+def _usual_coverage(model: Model) -> float | None:
+    """None where too few rows were held out to vouch for it."""
+    errors = len(model.residuals.sizes) if model.residuals else 0
+    return USUAL_COVERAGE if errors / (errors + 1) >= USUAL_COVERAGE else None
