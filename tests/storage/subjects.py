@@ -91,11 +91,8 @@ def assert_agrees(session, subject, X, fed=None):
     expected, found = answers(subject, X), run(session, X if fed is None else fed)
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     if getattr(subject, "model_", subject).task == "regression":  # an offset would hide any error
-        centre, spread = (
-            expected.mean(axis=0),
-            expected.std(axis=0) + 1e-4 * abs(expected).min(axis=0).clip(0, 1),
-        )
-        assert_allclose((found - centre) / spread, (expected - centre) / spread, rtol=0, atol=1e-4)
+        spread = expected.std(axis=0) + 1e-4 * abs(expected).min(axis=0).clip(0, 1)
+        assert (abs(found - expected) <= 1e-4 * spread + np.spacing(abs(expected))).all()
     else:
         assert_allclose(found, expected, rtol=1e-4)
 
