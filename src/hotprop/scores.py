@@ -60,7 +60,8 @@ def area_under_roc(labels: Array, probabilities: Floats, weights: Floats) -> flo
 
 
 def condensed(task: str, truth: Array, output: Floats) -> Floats:
-    """All that `task_scores` needs of an output. Of many classes: the choice, its probability and the loss."""
+    """All that `task_scores` needs of an output. Of many classes: the choice, its chance and the loss."""
+    output = output.astype(np.float64, copy=False)
     if task != "multiclass":
         return output
     return np.hstack(
@@ -76,7 +77,6 @@ def task_scores(
     A `threshold` is for yes-or-no answers. It adds precision and recall, which are what it trades.
     """
     weights = np.ones(len(truth)) if weights is None else weights
-    output = np.asarray(output, np.float64)
 
     def mean(values: Array) -> Any:
         return np.average(values, axis=0, weights=weights)

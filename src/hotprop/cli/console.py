@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 # The library's messages name an argument as Python spells it, in backticks.
 _ARGUMENT = re.compile(r'`(?P<name>[a-z_]+)(?:=(?:"(?P<text>[^"`]*)"|(?P<switch>True|False)))?`')
 _FLAGS = {"header=False": "--no-header", "day_first=False": "--month-first", "ids": "--id"}
-_OPTIONS = {"header", "separator", "decimal", "day_first", "encoding", "sheet", "target", "drop", "weight",
-            "group", "time", "task", "image_shape", "stream", "threshold", "coverage", "preview", "ids"}  # fmt: skip
+_READING = {"header", "separator", "decimal", "day_first", "encoding", "sheet"}
+_COLUMNS = {"target", "drop", "weight", "group", "time", "ids"}
+_OPTIONS = _READING | _COLUMNS | {"task", "image_shape", "stream", "threshold", "coverage", "preview"}
 
 
 def say(message: str) -> None:

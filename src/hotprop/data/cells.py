@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -24,6 +24,7 @@ FEW_ROWS = 500  # up to here, a Python dictionary finds distinct cells faster th
 COMPLEX = "Complex data not supported. Pass the real and imaginary parts as separate columns."
 _WHOLE_TYPES = {int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
 _NUMBER_TYPES = {*_WHOLE_TYPES, float, np.float64, np.float32, Decimal, type(None)}
+_ONE_FLOAT_TYPE = ({float}, {np.float64}, {np.float32})
 _ONE_ROW = np.zeros(1, np.intp)
 
 
@@ -88,6 +89,23 @@ class ArrowText(Text):
         )
 
 
+class DecimalText(ArrowText):
+    """Cells that the CSV parser took straight to floats, for speed. Their text is made on demand."""
+
+    def __init__(self, numbers: Array, array: Callable[[], pa.Array]) -> None:
+        self.numbers = numbers
+        self._array = array
+        self.declared = None
+        self.readings = {}
+
+    @cached_property
+    def array(self) -> pa.Array:
+        return self._array()
+
+    def take(self, rows: Rows) -> DecimalText:
+        return DecimalText(self.numbers[rows], lambda: ArrowText.take(self, rows).array)
+
+
 Cells = Typed | Text
 
 
@@ -117,11 +135,12 @@ def joined(parts: Sequence[Cells]) -> Cells:
         values = np.concatenate([part.values for part in typed])
         return Typed(values, missing if missing.any() else None, any(part.is_zoned for part in typed))
     declared = first.declared if isinstance(first, Text) else None
-    arrays = [part.array for part in parts if isinstance(part, ArrowText)]
-    if len(arrays) == len(parts):
-        import pyarrow as pa
-
-        return ArrowText(pa.concat_arrays([array.cast(pa.large_string()) for array in arrays]), declared)
+    if len(decimals := [part for part in parts if isinstance(part, DecimalText)]) == len(parts):
+        return DecimalText(
+            np.concatenate([part.numbers for part in decimals]), lambda: _joined_arrays(decimals)
+        )
+    if len(in_arrow := [part for part in parts if isinstance(part, ArrowText)]) == len(parts):
+        return ArrowText(_joined_arrays(in_arrow), declared)
     texts = list(map(as_text, parts))
     spellings, merged = _distinct([spelling for text in texts for spelling in text.spellings])
     starts = np.cumsum([0, *(len(text.spellings) for text in texts)])
@@ -145,11 +164,13 @@ def from_objects(values: list[Any], declared: Declared = None) -> Cells:
     types = set(map(type, values))
     if types == {str}:
         return Text(values, _ONE_ROW, declared) if len(values) == 1 else Text(*_distinct(values), declared)
+    if types in _ONE_FLOAT_TYPE and not declared:
+        return Typed(np.array(values))
     if types <= _NUMBER_TYPES and not declared:
-        numbers = np.array(values, dtype=np.float32 if types == {np.float32} else float)
+        numbers = np.array(values, dtype=float)
         if types.isdisjoint(_WHOLE_TYPES) and Decimal not in types:
             return Typed(numbers)
-        if not (abs(numbers) >= 2**53).any():  # or a long code would lose digits
+        if not np.count_nonzero(abs(numbers) >= 2**53):  # or a long code would lose digits
             return Typed(numbers)
     if any(issubclass(each, complex | np.complexfloating) for each in types):
         raise DataError(COMPLEX)
@@ -184,6 +205,12 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Cells:
     if types.is_time(kind):  # Python's own times stop at microseconds
         array = array.cast(pa.time64("us"), safe=False)
     return from_objects(array.to_pylist())
+
+
+def _joined_arrays(parts: Sequence[ArrowText]) -> pa.Array:
+    import pyarrow as pa
+
+    return pa.concat_arrays([part.array.cast(pa.large_string()) for part in parts])
 
 
 def _share_a_type(arrays: list[Array]) -> bool:

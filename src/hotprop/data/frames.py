@@ -22,13 +22,15 @@ from hotprop.data.cells import (
 from hotprop.data.chunks import Chunk, remembered
 from hotprop.errors import DataError, ShapeError
 
+HANDFUL_OF_ROWS = 16  # up to here, pandas hands over all its cells sooner than each of its columns
+
 
 class NestedCellError(DataError, TypeError):
     """A cell of an array holds a list or a mapping. scikit-learn expects a TypeError for that."""
 
 
 def as_chunk(X: Any, needs_dtypes: bool = True) -> Chunk:
-    """Only training needs dtypes, so otherwise a single row may be read as plain Python values."""
+    """Only training needs dtypes, so otherwise a few rows may be read as plain Python values."""
     if isinstance(X, Chunk):
         return X
     if isinstance(X, np.ndarray | list | tuple):
@@ -128,11 +130,14 @@ def _from_pandas(frame: Any, needs_dtypes: bool) -> Chunk:
     # One row of mixed kinds comes whole far sooner than column by column.
     if not needs_dtypes and len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O":
         values = row.tolist()
-        return Chunk(1, len(names), names, lambda at: from_objects([values[at]]))
+        return Chunk(1, len(names), names, [from_objects([value]) for value in values].__getitem__)
     dtype, *others = set(frame.dtypes.tolist()) or {None}
     if not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         matrix = frame.to_numpy()
         return Chunk(len(frame), len(names), names, lambda at: Typed(matrix[:, at]), matrix=matrix)
+    if not needs_dtypes and len(frame) <= HANDFUL_OF_ROWS:
+        columns = frame.to_numpy(object).T.tolist()
+        return Chunk(len(frame), len(names), names, remembered(lambda at: from_objects(columns[at])))
     return Chunk(len(frame), len(names), names, remembered(lambda at: from_series(frame[labels[at]])))
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from hotprop.data.cells import as_text
 from hotprop.data.chunks import Chunk
 from hotprop.data.files import ReadOptions, TableFiles, writing_table
-from hotprop.data.files.limits import whole
+from hotprop.data.files.limits import within_limit
 from hotprop.data.names import Name, find_columns
+from hotprop.data.threads import map_ahead
 from hotprop.encoding.schema import Column, Schema
 from hotprop.encoding.survey import Survey
 from hotprop.encoding.values import Values
@@ -38,12 +39,15 @@ class Table:
     def read(self, verbatim: Iterable[Name] = ()) -> "pl.DataFrame":
         import polars as pl
 
-        chunks = whole(self._files)
-        return pl.concat(list(self._frames(chunks, verbatim)))
+        survey, chunks = Survey(), []
+        for chunk in within_limit(self._files):  # surveyed while the next ones are being split
+            survey.add(chunk)
+            chunks.append(chunk)
+        return pl.concat(list(self._frames(chunks, survey, verbatim)))
 
     def batches(self, verbatim: Iterable[Name] = ()) -> Iterator["pl.DataFrame"]:
         """The table in order, a few million cells at a time. It is read through once first, to type it."""
-        return self._frames(self._files, verbatim)
+        return self._frames(self._files, Survey(self._files), verbatim)
 
     def place(self, row: int) -> str:
         """Where the row with this index stands in the file, such as "line 12"."""
@@ -53,18 +57,23 @@ class Table:
             row -= chunk.rows
         raise IndexError(f"{self._files} has too few rows.")
 
-    def _frames(self, chunks: Iterable[Chunk], verbatim: Iterable[Name]) -> Iterator["pl.DataFrame"]:
+    def _frames(
+        self, chunks: Iterable[Chunk], survey: Survey, verbatim: Iterable[Name]
+    ) -> Iterator["pl.DataFrame"]:
         import polars as pl
 
-        kept, survey = find_columns(verbatim, self.names), Survey(chunks)
+        kept = find_columns(verbatim, self.names)
         columns = [
             survey.column(at, "category" if at in kept else survey.spelt_kind(at))
             for at in range(len(self.names))
         ]
         schema = Schema(tuple(map(_if_lossless, columns)))
-        for chunk in chunks:
+
+        def frame(chunk: Chunk) -> pl.DataFrame:
             values = Values(schema, chunk)
-            yield pl.DataFrame({name: _series(values, at, at in kept) for at, name in enumerate(self.names)})
+            return pl.DataFrame({name: _series(values, at, at in kept) for at, name in enumerate(self.names)})
+
+        return map_ahead(frame, chunks)
 
 
 def _if_lossless(column: Column) -> Column:

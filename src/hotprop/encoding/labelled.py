@@ -10,7 +10,7 @@ from hotprop.checks import check_weights
 from hotprop.data.cells import as_text
 from hotprop.data.chunks import NO_LOCALE, Chunk, concatenate, row_of_x
 from hotprop.data.files import FileLayout, TableFiles
-from hotprop.data.files.limits import whole
+from hotprop.data.files.limits import within_limit
 from hotprop.data.frames import as_chunk
 from hotprop.data.names import Name, find_column, find_columns
 from hotprop.encoding import labels
@@ -76,7 +76,7 @@ class LabelledFiles:
     ) -> None:
         """With `is_whole`, the rows are held in memory. `tell` hears how many have been read so far."""
         self._roles = roles
-        self._chunks: Iterable[Chunk] = [concatenate(whole(files))] if is_whole else files
+        self._chunks: Iterable[Chunk] = [concatenate(list(within_limit(files)))] if is_whole else files
         special = [at for at in (*roles.targets, roles.weight, roles.time) if at is not None]
         surveyed = list(dict.fromkeys([*roles.inputs, *special]))
         survey, counts = Survey(), [SpellingCounts() for _ in roles.targets]
@@ -197,7 +197,7 @@ def read_examples(
     """Whole files, to score a model on. The true values are in the `named` columns, or as in training."""
     trained = (target.names or ()) if schema.names else ()
     parts = []
-    for chunk in whole(schema.reopen(files, trained)):
+    for chunk in within_limit(schema.reopen(files, trained)):
         names = list(map(str, chunk.names or ()))
         special = _true_columns(files, names, named, trained, target.columns)
         special += [] if weight is None else [find_column(weight, names)]

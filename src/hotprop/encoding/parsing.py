@@ -7,13 +7,16 @@ cast gives what the grammar would, a hundred times sooner.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from hotprop import grammar
-from hotprop.data.cells import FEW_ROWS, ArrowText, Text, Typed
+from hotprop.data.cells import FEW_ROWS, ArrowText, DecimalText, Text, Typed
+from hotprop.data.chunks import Chunk
+from hotprop.data.threads import map_ahead
 from hotprop.formulas import Array, Floats
 from hotprop.grammar.dates import MICROSECONDS_A_DAY
 from hotprop.grammar.numbers import AMBIGUOUS, MAX_EXACT
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _PROBE_CELLS = 32
+_ROWS_WORTH_THREADS = 10_000
 _ISO_DATE = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([T ][0-9:.]+(?P<zone>Z|[-+][0-9:]+)?)?")
 _ROUGH_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 COMPACT_DATES = (1900_01_01, 2100_12_31)
@@ -43,11 +47,20 @@ def meanings(text: Text) -> list[grammar.Meaning]:
 
 def cast(text: Text) -> Cast | None:
     """None unless the column is long, and nothing but its spelling is lost."""
+    if isinstance(text, DecimalText):
+        return Cast(Typed(text.numbers), ".")
     if not isinstance(text, ArrowText) or len(text.array) <= FEW_ROWS:
         return None
     if "cast" not in text.readings:
         text.readings["cast"] = _cast(text.array)
     return text.readings["cast"]  # type: ignore[no-any-return]
+
+
+def read_in_threads(chunk: Chunk, positions: Iterable[int]) -> None:
+    """Do Arrow's part of reading these columns now, on several cores. Each column keeps its result."""
+    if chunk.rows >= _ROWS_WORTH_THREADS and chunk.matrix is None:
+        texts = [cells for cells in map(chunk.cells, positions) if type(cells) is ArrowText]
+        list(map_ahead(lambda text: cast(text) or text.codes, [text for text in texts if not text.readings]))
 
 
 def compact_dates(numbers: Array) -> Floats:

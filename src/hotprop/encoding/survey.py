@@ -9,7 +9,7 @@ import numpy as np
 from hotprop.data.chunks import NO_LOCALE, Chunk
 from hotprop.data.names import Name, find_columns
 from hotprop.encoding.identifiers import is_named_id
-from hotprop.encoding.parsing import COMPACT_DATES
+from hotprop.encoding.parsing import COMPACT_DATES, read_in_threads
 from hotprop.encoding.schema import Column, Kind, Notation, Schema
 from hotprop.encoding.tally import Tally
 from hotprop.errors import DataError, SettingError, ShapeError
@@ -41,6 +41,7 @@ class Survey:
         elif chunk.locale != self._given:
             self._given = NO_LOCALE
         self.rows += chunk.rows
+        read_in_threads(chunk, range(chunk.width))
         for at in self._worth_a_look(chunk):
             self._tallies[at].add(chunk.cells(at), chunk.place)
 

@@ -12,6 +12,7 @@ from hotprop.data.files import TableFiles
 from hotprop.data.frames import as_chunk
 from hotprop.data.names import Name
 from hotprop.encoding.blocks import Block, SparseBlock
+from hotprop.encoding.blocks.block import MIN_TELLING_ROWS
 from hotprop.encoding.schema import Column, Schema
 from hotprop.encoding.values import Values, read_new
 from hotprop.engines.contract import Inputs
@@ -19,7 +20,8 @@ from hotprop.errors import HotpropWarning, require
 from hotprop.formulas import Array
 from hotprop.formulas.embedding import Embedding, Lookup
 
-WATCHED_ROWS = 256  # of a chunk, to tell whether a column has changed
+WATCHED_CELLS = 50_000  # of a chunk, to tell whether a column has changed
+WATCHED_ROWS = (64, 256)  # at least, at most
 MAX_NAMED_CHANGES = 10
 
 
@@ -110,12 +112,13 @@ class TableEncoding:
         return self.embedding
 
     def _changes(self, values: Values) -> list[str]:
-        if values.rows < 3 and not self._has_telling_cells:
+        if values.rows < MIN_TELLING_ROWS and not self._has_telling_cells:
             return []
         # Steps of the golden ratio fall in with no pattern that repeats down the table.
-        rows = np.arange(values.rows)
-        if values.rows > WATCHED_ROWS:
-            rows = (np.arange(WATCHED_ROWS) * 0.6180339887 % 1 * values.rows).astype(np.intp)
+        count = min(max(WATCHED_CELLS // len(self.columns), WATCHED_ROWS[0]), WATCHED_ROWS[1])
+        rows = np.arange(min(values.rows, count))
+        if values.rows > count:
+            rows = (rows * 0.6180339887 % 1 * values.rows).astype(np.intp)
         return [change for block in self.blocks for change in block.changes(values, rows)]
 
     @cached_property

@@ -87,11 +87,14 @@ class Tally:
         kind, values = self._commonest_value(rows)
         words = rows - self.rows["missing"] - values
         are_long_codes = 0 < len(self._long_codes) <= min(MAX_LONG_CODES, self._long_rows / 2)
-        if self._padded_rows > 1 or are_long_codes or not values:
+        is_varied = self._is_varied or len(self._values) >= MIN_VARIED_VALUES
+        if not values or (
+            (self._padded_rows > 1 or are_long_codes) and not (is_varied and self.has_fractions)
+        ):
             return "category"
         if not words and len(self.kept_units()) == 1:
             return kind
-        if self._is_varied or len(self._values) >= MIN_VARIED_VALUES:
+        if is_varied:
             return kind if values >= words or len(self._words) <= MAX_FEW_WORDS else "category"
         are_strays = 0 < words <= max(1, STRAY_SHARE * rows) and rows >= MIN_ROWS_AROUND_STRAY
         return kind if are_strays and len(self._values) > 1 else "category"

@@ -19,7 +19,10 @@ from hotprop.grammar.numbers import is_currency
 CACHED_CELLS = 1 << 15  # a piece's temporaries stay in the processor's cache
 GATHERED_CELLS = 1 << 21  # separate columns are gathered in larger pieces, as each costs a Python call
 # A spreadsheet counts dates in days. Only 1927 to 2118 are believed, so that a year can't pass for one.
-_SERIALS, _SERIAL_OF_1970 = (10_000, 80_000), 25_569
+_SERIALS = (10_000, 80_000)
+_SERIAL_OF_1970 = 25_569
+_EPOCH = np.datetime64(0, "us")
+_MICROSECOND = np.timedelta64(1, "us")
 
 
 class Quantity(NamedTuple):
@@ -39,6 +42,8 @@ class Values:
         self._positions = schema.positions_in(chunk)
         self._locale = locale or (lambda at: schema.columns[at].notation.locale)
         self._quantities: dict[int, Quantity] = {}
+        if chunk.is_file:
+            parsing.read_in_threads(chunk, (self._positions[at] for at in schema.used))
 
     def cells(self, at: int) -> Cells:
         return self.chunk.cells(self._positions[at])
@@ -61,7 +66,7 @@ class Values:
         """A fresh float64 copy of some quantities, with a row for each of `rows`."""
         matrix = self.chunk.matrix
         if matrix is None or self.schema.has_dates:
-            return np.array([self.quantity(at).values[rows] for at in columns], np.float64).T
+            return np.array([self._numbers(at)[rows] for at in columns], np.float64).T
         piece = matrix[rows]
         if len(columns) < self.chunk.width or not isinstance(self._positions, range):
             piece = piece[:, [self._positions[at] for at in columns]]
@@ -91,6 +96,17 @@ class Values:
             f"Column {self.schema.columns[at].name!r} has inf in {self.place(row)}. "
             "Replace it with a number, or leave it missing."
         )
+
+    def _numbers(self, at: int) -> Array:
+        """A quantity's values. Floats need no reading, which shows in the time for one row."""
+        cells = self.chunk.cells(self._positions[at])
+        if (
+            type(cells) is Typed
+            and cells.values.dtype.kind == "f"
+            and self.schema.columns[at].kind == "number"
+        ):
+            return cells.values
+        return self.quantity(at).values
 
     def _refuse_words(self, column: Column, found: Quantity) -> None:
         assert found.words
@@ -139,7 +155,9 @@ def _from_typed(cells: Typed, column: Column) -> Quantity:
     if not is_dated and column.kind in ("number", "boolean"):
         return Quantity(values)
     if is_dated:
-        values = np.where(np.isnat(values), np.nan, values.astype("datetime64[us]").astype(np.int64))
+        values = (values.astype("datetime64[us]", copy=False) - _EPOCH) / _MICROSECOND
+        if column.kind == "date":
+            return Quantity(values / MICROSECONDS_A_DAY, None, cells.is_zoned)
     read = _converted(values.astype(float), "date" if is_dated else "number", column)
     is_word = np.isnan(read) & ~np.isnan(values)
     return Quantity(read, as_text(Typed(cells.values, ~is_word)) if is_word.any() else None, cells.is_zoned)
@@ -190,9 +208,7 @@ def _is_own_kind(column: Column) -> Callable[[Meaning], bool]:
 
 def _converted(values: Floats, kind: str, column: Column) -> Floats:
     """Values of one kind as the column's own, where spreadsheets write one for the other. Otherwise NaN."""
-    if kind == "date" and column.kind in ("date", "time"):
-        if column.kind == "date":
-            return values / MICROSECONDS_A_DAY
+    if kind == "date" and column.kind == "time":
         days, rest = np.divmod(values, MICROSECONDS_A_DAY)
         return np.where(np.isin(days, list(EPOCH_DAYS)), rest / 1e6, np.nan)
     if kind == "number" and column.kind == "date":

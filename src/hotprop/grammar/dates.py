@@ -45,7 +45,9 @@ _FORMATS = [
 _SHARED = len(_UNAMBIGUOUS) + len(_PERIODS)
 _ORDERS = (_FORMATS[: _SHARED + len(_MONTH_FIRST)], _FORMATS[:_SHARED] + _FORMATS[-len(_DAY_FIRST) :])
 
-_WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? )?"
+_WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+_WEEKDAY = f"(?:(?:{_WEEKDAYS})[a-z]*[.,]? )?"
+WORDED_START = "|".join([_WEEKDAYS, "q[1-4]", *(name[:3] for name in _MONTH_NAMES)])
 _MOMENT = re.compile(
     rf"{_WEEKDAY}(?P<day>[a-z]{{3,9}}[^:]*?[0-9]|q?[0-9][^:]*?)"
     r"(?:(?:t|,? +|:| at )(?P<clock>[0-9]{1,2}:[0-9]{2}.*|[0-9]{6}z?|[0-9]{1,2} ?[ap]m))?"

@@ -1,6 +1,6 @@
 """From raw rows or images to predictions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from hotprop.data.files import TableFiles
 from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.labelled import read_examples
-from hotprop.encoding.table import TableEncoding, stacked
+from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Inputs
 from hotprop.errors import SettingError, require
@@ -85,11 +85,12 @@ class Model(Saveable):
     def output_of_encoded(self, inputs: Inputs, threads: int | None = None) -> Floats:
         return self.target.output(self.logits_of_encoded(inputs, threads))
 
-    def batches(self, inputs: Inputs) -> Iterator[tuple[slice, Inputs]]:
+    def batches(self, inputs: Inputs) -> Iterable[tuple[slice, Inputs]]:
         """Encoded rows, as many at a time as have outputs of a bounded size."""
         step, rows = max(BATCH_OUTPUTS // self.target.outputs, 1), inputs.shape[0]
-        for first in range(0, max(rows, 1), step):
-            yield slice(first, first + step), inputs if rows <= step else inputs[first : first + step]
+        if rows <= step:
+            return [(slice(0, rows), inputs)]
+        return ((slice(first, first + step), inputs[first : first + step]) for first in range(0, rows, step))
 
     def logits(self, X: Any, threads: int | None = None) -> Floats:
         """Calibrated logits, with a column an output."""
@@ -193,14 +194,15 @@ class Model(Saveable):
         require(self.record.scores.keys() <= self.record.baseline.keys(), "a score has no baseline")
 
     def _answers(self, X: Any, answer: Callable[[Floats], Array], threads: int | None) -> Array:
-        encoding = self.encoding
-        chunks = (
+        encoding, parts = self.encoding, []
+        for inputs in (
             map(encoding.encode, encoding.read(X))
             if isinstance(encoding, TableEncoding)
             else [self.encode(X)]
-        )
-        batches = (batch for inputs in chunks for _, batch in self.batches(inputs))
-        return stacked([answer(self.logits_of_encoded(batch, threads)) for batch in batches])  # type: ignore[no-any-return]
+        ):
+            for _, batch in self.batches(inputs):
+                parts.append(answer(self.logits_of_encoded(batch, threads)))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def __repr__(self) -> str:
         return f"<{self.task} model: {len(self.networks)} × {'-'.join(map(str, self.networks[0].widths))}>"
@@ -217,4 +219,4 @@ def mean_logits(networks: Sequence[Network], inputs: Inputs, threads: int | None
     total = networks[0].logits(inputs, threads=threads)
     for network in networks[1:]:
         total += network.logits(inputs, threads=threads)
-    return np.asarray(np.divide(total, len(networks), dtype=np.float64))
+    return total.astype(np.float64) / len(networks)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,8 +21,11 @@ class Calibration:
     centre: tuple[float, ...] = (0.0,)
 
     def apply(self, logits: Value) -> Value:
-        centre = np.array(self.centre)
-        return centre + (logits - centre) / self.temperature
+        return self._centre + (logits - self._centre) / self.temperature
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return np.array(self.centre)
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,15 @@
 
 import io
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Collection, Iterator
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from hotprop.data.cells import ArrowText
+from hotprop.data.cells import ArrowText, DecimalText
 from hotprop.data.chunks import Chunk
 from hotprop.data.files import limits
 from hotprop.data.files.layout import Row, find_layout, usual_width
@@ -19,11 +19,18 @@ from hotprop.data.files.reader import Reader
 from hotprop.data.files.separators import find_separator, head_rows, split_rows
 from hotprop.data.files.stray_rows import without_stray_rows
 from hotprop.data.files.text_file import TextFile, with_line_feeds
-from hotprop.data.files.threads import map_ahead
+from hotprop.data.threads import map_ahead
 from hotprop.errors import DataError
+from hotprop.grammar import plain
+from hotprop.grammar.numbers import AMBIGUOUS
 
 # The first cell of a row added to each block. It comes back as such unless the block ends inside quotes.
-_SENTINEL = "\x02end\x03"
+# It is a number, since that column may be parsed as such.
+_SENTINEL = "-7.3105864219e-271"
+_JUDGED_ROWS = 40
+_FEW_BYTES = 1 << 18
+_PLAIN_NUMBER = re.compile(plain.NUMBER.replace("MARK", "."))
+_AMBIGUOUS_NUMBER = re.compile(AMBIGUOUS.replace("MARK", "[.]"))
 _QUOTED = rb'("[^"]*(?:""[^"]*)*"?)'
 
 
@@ -51,6 +58,12 @@ class DelimitedReader(Reader):
         self.has_header = self._header is not None
         self._start = sum(map(len, file.head[: start - 1]))
         self._fields = max(len(self.names), usual_width([row for row in head if row.first >= start])[0])
+        body = [row.cells for row in head if row.first >= start and len(row.cells) >= len(self.names)][
+            :_JUDGED_ROWS
+        ]
+        self._decimals = {
+            at for at, cells in enumerate(zip(*body, strict=False)) if _holds_decimals(set(cells))
+        }
 
     def chunks(self) -> Iterator[Chunk]:
         return without_stray_rows(self._blocks(), self._header, self._request)
@@ -58,28 +71,43 @@ class DelimitedReader(Reader):
     def _blocks(self) -> Iterator[Chunk]:
         offset = self._start
         rest = b""  # a row whose quote is still open
-        parsed = map_ahead(lambda data: (data, self._parse(data, self._fields)), self._file.blocks(offset))
-        for data, columns in parsed:
-            if rest or columns is None:
+        for data, cells in map_ahead(lambda data: (data, self._cells(data)), self._file.blocks(offset)):
+            if rest or cells is None:
                 data = rest + data
                 tidied, size = self._tidied(data, offset)
                 data, rest = data[:size], data[size:]
                 columns = self._parse(tidied, len(self.names))
-            if columns is None:
+                cells = columns and list(map(ArrowText, columns))
+            if not cells:
                 raise DataError(
                     f"The lines from line {self._file.line_at(offset)} on can't be split into cells."
                 )
-            cells = list(map(ArrowText, columns))
-            yield Chunk(
-                len(columns[0]), len(cells), self.names, cells.__getitem__, partial(self._place, offset)
-            )
+            rows = len(cells[0].numbers if isinstance(cells[0], DecimalText) else cells[0].array)
+            yield Chunk(rows, len(cells), self.names, cells.__getitem__, partial(self._place, offset))
             offset += len(data)
             if len(rest) > limits.MAX_LINE_BYTES:
                 break
         if rest:
             raise _unclosed_quote(self._file.line_at(offset))
 
-    def _parse(self, data: bytes, fields: int) -> list[pa.Array] | None:
+    def _cells(self, data: bytes) -> list[ArrowText] | None:
+        texts = cache(partial(self._parse, data, self._fields))
+        decimals = self._decimals.copy() if len(data) > _FEW_BYTES else set()
+        if not (decimals and (columns := self._parse(data, self._fields, decimals))):
+            self._decimals -= decimals  # a word among the numbers is seldom the last
+            return (columns := texts()) and list(map(ArrowText, columns))
+
+        def text_of(at: int) -> pa.Array:
+            return (texts() or [])[at]
+
+        return [
+            DecimalText(column.to_numpy(zero_copy_only=False), partial(text_of, at))
+            if at in decimals
+            else ArrowText(column)
+            for at, column in enumerate(columns)
+        ]
+
+    def _parse(self, data: bytes, fields: int, decimals: Collection[int] = ()) -> list[pa.Array] | None:
         """None unless it is UTF-8, in whole rows that have `fields` cells and nothing past the named ones."""
         width = len(self.names)
         names = list(map(str, range(fields)))
@@ -94,13 +122,17 @@ class DelimitedReader(Reader):
                 csv.ReadOptions(column_names=names, use_threads=False, block_size=buffer.size + 1),
                 csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=width > 1),
                 csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+                    column_types={
+                        name: pa.float64() if int(name) in decimals else pa.string() for name in names
+                    },
+                    null_values=[""],
+                    strings_can_be_null=True,
                 ),
             )
         except ValueError:
             return None
         columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
-        if columns[0][-1].as_py() != _SENTINEL or any(
+        if columns[0][-1].as_py() not in (_SENTINEL, float(_SENTINEL)) or any(
             each.null_count < len(each) for each in columns[width:]
         ):
             return None
@@ -167,6 +199,14 @@ class DelimitedReader(Reader):
         raise DataError("It changed while it was being read.")
 
 
+def _holds_decimals(cells: set[str]) -> bool:
+    """Whether the head shows varied numbers with a decimal point, whose spelling is seldom needed."""
+    cells.discard("")
+    if len(cells) < 20 or not all(map(_PLAIN_NUMBER.fullmatch, cells)):
+        return False
+    return any(float(cell) % 1 and "." in cell and not _AMBIGUOUS_NUMBER.fullmatch(cell) for cell in cells)
+
+
 def _arrow_buffer(data: bytes, ending: str) -> pa.Buffer:
     """A copy in Arrow's own memory, which its threads can let go of without the interpreter."""
     stream = pa.FixedSizeBufferWriter(buffer := pa.allocate_buffer(len(data) + len(ending)))
@@ -177,7 +217,7 @@ def _arrow_buffer(data: bytes, ending: str) -> pa.Buffer:
 
 def _with_line_feeds_in_cells(column: pa.Array) -> pa.Array:
     """So that a file's line ends change nothing."""
-    if b"\r" not in column.buffers()[2].to_pybytes():
+    if column.type != pa.string() or b"\r" not in column.buffers()[2].to_pybytes():
         return column
     import pyarrow.compute as pc
 

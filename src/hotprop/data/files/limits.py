@@ -1,7 +1,7 @@
 """The sizes that every format keeps to."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from hotprop.data.chunks import Chunk
 from hotprop.errors import DataError
@@ -20,16 +20,15 @@ def chunk_rows(width: int) -> int:
     return max(1, CHUNK_CELLS // max(1, width))
 
 
-def whole(chunks: Iterable[Chunk]) -> list[Chunk]:
-    """All of them at once, unless they are too many."""
-    held, cells = [], 0
+def within_limit(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """For a caller that holds them all."""
+    cells = 0
     for chunk in chunks:
-        held.append(chunk)
         if (cells := cells + chunk.rows * chunk.width) > MAX_CELLS:
             raise DataError(
                 f"The table has over {MAX_CELLS:,} cells, too many to hold at once. Use a sample of the rows."
             )
-    return held
+        yield chunk
 
 
 def check_width(columns: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from hotprop.data.cells import ArrowText
+from hotprop.data.cells import ArrowText, DecimalText, Typed, as_text
 from hotprop.data.chunks import Chunk
 from hotprop.data.files.options import Request
 from hotprop.errors import DataError
@@ -51,6 +51,12 @@ def _array(chunk: Chunk, at: int) -> Any:
     return cast(ArrowText, chunk.cells(at)).array
 
 
+def _last_cell(chunk: Chunk, at: int) -> str:
+    if isinstance(cells := chunk.cells(at), DecimalText):
+        return as_text(Typed(cells.numbers[-1:])).spellings[0]
+    return tidy(_array(chunk, at)[-1].as_py() or "")
+
+
 def _without(chunk: Chunk, rows: Array) -> Chunk:
     if not len(rows):
         return chunk
@@ -61,6 +67,10 @@ def _without(chunk: Chunk, rows: Array) -> Chunk:
 
 def _rows_of(chunk: Chunk, texts: Sequence[str]) -> Array:
     """The rows whose cells are `texts`, but for padding. Their last bytes rule out nearly all others."""
+    columns = map(chunk.cells, range(chunk.width))
+    for cells, text in zip(columns, texts, strict=True):
+        if isinstance(cells, DecimalText) and (text or not np.isnan(cells.numbers).any()):
+            return np.arange(0)
     rows = np.arange(chunk.rows)
     for at, text in enumerate(texts):
         if not len(rows):
@@ -83,7 +93,7 @@ def _rows_of(chunk: Chunk, texts: Sequence[str]) -> Array:
 def _refuse_totals(latest: list[Chunk], decimal: str | None) -> None:
     chunk = latest[-1]
     is_whole = len(latest) == 1
-    last = {at: cell for at in range(chunk.width) if (cell := tidy(_array(chunk, at)[-1].as_py() or ""))}
+    last = {at: cell for at in range(chunk.width) if (cell := _last_cell(chunk, at))}
     words = {cell: at for at, cell in last.items() if any(map(str.isalpha, cell))}
     problem = None
     # Total is also a fair category, so it must be new to its column and the only text in its row.
@@ -108,7 +118,10 @@ def _ends_in_sums(chunk: Chunk, last: dict[int, str], decimal: str | None) -> bo
                 return False
             continue
         mark = decimal or ("," if math.isnan(meaning.first) else ".")
-        *others, total = (_number(each, mark) for each in _array(chunk, at).to_pylist() if each)
+        if isinstance(cells := chunk.cells(at), DecimalText):
+            *others, total = cells.numbers.tolist()
+        else:
+            *others, total = (_number(each, mark) for each in _array(chunk, at).to_pylist() if each)
         above = np.nan_to_num(others, posinf=0, neginf=0)
         if not math.isclose(total, sum(above.tolist()), rel_tol=_ROUNDING):
             return False

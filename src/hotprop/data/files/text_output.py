@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 
-from hotprop.data.files.threads import map_ahead
+from hotprop.data.threads import map_ahead
 
 if TYPE_CHECKING:
     import pyarrow as pa

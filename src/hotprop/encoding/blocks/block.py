@@ -13,6 +13,7 @@ from hotprop.formulas import Array, Floats, Value
 from hotprop.formulas.embedding import Lookup
 
 FALSE_ALARM_SHARE = 0.006  # of ordinary rows, for each cause of a flag: range, missing cells and new levels
+MIN_TELLING_ROWS = 3  # fewer say nothing of a column as a whole
 MIN_SURPRISE = 14  # −log of the chance that ordinary rows would look so changed
 
 

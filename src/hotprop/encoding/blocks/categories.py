@@ -81,6 +81,27 @@ class Category:
         text = values.levels(self.column)
         return np.array(self._matcher.find(text.spellings), np.int32).take(text.codes)
 
+    def change(self, values: Values, rows: Array) -> str | None:
+        column, text = values.schema.columns[self.column], values.levels(self.column)
+        if len(text.spellings) <= MAX_LEVELS and all(each and each in self.codes for each in text.spellings):
+            return None
+        is_missing, is_unknown = self.strangers(values, rows)
+        counts, usual = (
+            np.count_nonzero([is_missing, is_unknown], axis=1),
+            [self.missing_share, self.unknown_share],
+        )
+        is_empty, is_new = are_most(counts, len(rows), np.array(usual))
+        if column.kind == "category":
+            new = f"Column {column.name!r} holds levels that training never saw in most of these rows."
+            return gone_empty(column.name) if is_empty else new if is_new else None
+        if not (is_new or (self.flags_unknown and is_unknown.any())):
+            return None
+        row = rows[is_unknown.argmax()]
+        return (
+            f"Column {column.name!r} has {text.spellings[text.codes[row]][:80]!r} in {values.place(row)}. "
+            f"It is no {column.kind}, so it is read as missing."
+        )
+
     def strangers(self, values: Values, rows: Array | slice) -> tuple[Array, Array]:
         """Which of these rows are missing, and which hold a level that training did not keep."""
         text = values.levels(self.column)
@@ -198,27 +219,7 @@ class CategoryBlock(Block):
         return flagged
 
     def changes(self, values: Values, rows: Array) -> list[str]:
-        counts = np.count_nonzero([each.strangers(values, rows) for each in self.categories], axis=2)
-        usual = np.array([(each.missing_share, each.unknown_share) for each in self.categories])
-        found = []
-        for at, side in np.argwhere(are_most(counts, len(rows), usual)):
-            column = values.schema.columns[self.categories[at].column]
-            if side:
-                found.append(
-                    f"Column {column.name!r} holds levels that training never saw in most of these rows."
-                )
-            elif column.kind == "category":
-                found.append(gone_empty(column.name))
-        for category, (_, unknown) in zip(self.categories, counts, strict=True):
-            column = values.schema.columns[category.column]
-            if unknown and category.flags_unknown and column.kind != "category":
-                row = rows[category.strangers(values, rows)[1].argmax()]
-                (word,) = values.levels(category.column).take(slice(row, row + 1)).spellings
-                found.append(
-                    f"Column {column.name!r} has {word[:80]!r} in {values.place(row)}. "
-                    f"It is no {column.kind}, so it is read as missing."
-                )
-        return found
+        return list(filter(None, (each.change(values, rows) for each in self.categories)))
 
     def notes(self, statistics: Statistics) -> dict[int, str]:
         notes = {}

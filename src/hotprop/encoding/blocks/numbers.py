@@ -11,6 +11,7 @@ import numpy as np
 
 from hotprop.encoding.blocks.block import (
     FALSE_ALARM_SHARE,
+    MIN_TELLING_ROWS,
     Block,
     GraphValues,
     allowed_false_alarms,
@@ -143,13 +144,17 @@ class NumberBlock(Block):
         return flagged
 
     def changes(self, values: Values, rows: Array) -> list[str]:
+        if len(rows) < MIN_TELLING_ROWS:
+            return []
         sizes = abs(values.take(self.columns, rows))
-        counted = np.count_nonzero(sizes > 0, axis=0)
-        counts = np.count_nonzero(
-            [np.isnan(sizes), (sizes > 0) & (sizes < self.small), sizes > self.large], axis=1
-        )
+        is_counted = sizes > 0
+        counts = np.array(
+            [np.isnan(sizes), is_counted & (sizes < self.small), sizes > self.large, is_counted]
+        ).sum(axis=1)
+        if counts[:3].max() < MIN_TELLING_ROWS:
+            return []
         is_empty = are_most(counts[0], len(rows), self.missing_share)
-        is_rescaled = are_most(counts[1:], counted, UNUSUAL_SHARE)
+        is_rescaled = are_most(counts[1:3], counts[3], UNUSUAL_SHARE)
         columns = values.schema.columns
         found = [gone_empty(columns[self.columns[at]].name) for at in np.flatnonzero(is_empty)]
         return found + [
@@ -204,7 +209,7 @@ class NumberBlock(Block):
 
     @classmethod
     def _features(cls, x: Value, parts: list[str]) -> Value:
-        each = (np.take(x, [at], axis=1) for at in range(len(parts)))
+        each = (x[:, at : at + 1] for at in range(len(parts)))
         return np.hstack(
             [cls.PARTS[part](value) if part else value for value, part in zip(each, parts, strict=True)]
         )

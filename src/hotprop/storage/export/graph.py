@@ -105,6 +105,10 @@ class Tensor(NDArrayOperatorsMixin):
         """`self[:, chosen]`."""
         return self.apply("Gather", np.asarray(chosen, np.int64), axis=1)
 
+    def __getitem__(self, index: tuple[slice, slice]) -> Tensor:
+        """Only `self[:, start:stop]`."""
+        return self.columns(range(index[1].start, index[1].stop))
+
     def each_as(self, *shape: int) -> Tensor:
         """With each example reshaped."""
         return self.apply("Reshape", np.array([-1, *shape], np.int64))
