@@ -20,8 +20,9 @@ from timing import print_heading, print_row
 
 from hotprop import TableFiles
 from hotprop.encoding.labelled import Dataset
+from hotprop.encoding.roles import Roles
 from hotprop.recipes.options import Options
-from hotprop.recipes.streaming import Limits, fit_stream
+from hotprop.recipes.streaming import Limits, fit_stream, open_training_files
 from hotprop.recipes.tables import fit_table
 
 CAP = 1_500_000_000
@@ -29,7 +30,7 @@ FILES, FILES_IN_MEMORY = 20, 4
 NUMBERS, SHOPS = 12, 200
 SORTED_ROWS, SEEDS = 100_000, 3
 # The sorted table then gets as little room, for its size, as a very large one gets by default.
-TIGHT = Limits(sample_rows=10_000, hand_cells=100_000)
+TIGHT = Limits(sample_rows=10_000, shard_cells=100_000)
 # A small network and one epoch give reading and shuffling the least training to hide behind.
 QUICK = {"effort": "fast", "hidden_layers": (64, 64)}
 
@@ -50,7 +51,11 @@ def fit_in_memory(paths, options):
 
 
 def fit_streaming(paths, options, limits=None):
-    return fit_stream(TableFiles(paths), "label", True, options, limits=limits)
+    files = TableFiles(paths)
+    labelled, started = open_training_files(
+        files, Roles.of(files.names, "label"), True, options, is_whole=False
+    )
+    return fit_stream(labelled, options, started, limits)
 
 
 def measure(fit, paths, cap):
