@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from hotprop.data.periods import PERIOD, period_starts
 from hotprop.errors import DataError
 from hotprop.formulas import Array
 
@@ -190,6 +191,8 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Cells:
         return ArrowText(array)
     if types.is_string_view(kind):
         return ArrowText(array.cast(pa.large_string()))
+    if getattr(kind, "extension_name", None) == PERIOD:
+        return Typed(period_starts(array.storage, kind.freq))
     if types.is_dictionary(kind):
         levels = as_text(from_arrow(array.dictionary)).to_list()
         codes = array.indices.cast(pa.int64()).fill_null(len(levels)).to_numpy()
@@ -199,9 +202,8 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Cells:
         return Typed(filled.to_numpy(zero_copy_only=False), array.is_null().to_numpy(zero_copy_only=False))
     if types.is_primitive(kind) and not (types.is_time(kind) or types.is_null(kind)):
         cells = from_numpy(array.to_numpy(zero_copy_only=False))
-        return (
-            cells._replace(is_zoned=True) if isinstance(cells, Typed) and getattr(kind, "tz", None) else cells
-        )
+        is_zoned = bool(getattr(kind, "tz", None))
+        return cells._replace(is_zoned=is_zoned) if isinstance(cells, Typed) else cells
     if types.is_time(kind):  # Python's own times stop at microseconds
         array = array.cast(pa.time64("us"), safe=False)
     return from_objects(array.to_pylist())
@@ -235,6 +237,8 @@ def _spell(value: Any) -> str:
         return "" if value != value else str(int(value)) if value.is_integer() else str(value)
     if isinstance(value, datetime.timedelta):
         return _spell(value.total_seconds())
+    if hasattr(value, "start_time"):  # a pandas period, whose own text may be a bare year
+        return _spell_date(value.start_time.isoformat())
     return value.hex() if isinstance(value, bytes) and not value.isascii() else str(value)
 
 

@@ -20,9 +20,8 @@ class Chunk(NamedTuple):
     rows: int
     width: int
     names: Sequence[Name] | None  # None for an array
-    cells: Callable[
-        [int], Cells
-    ]  # by position. It gives the same object each time, if that is costly to read.
+    # By position. It gives the same object each time, if that is costly to read.
+    cells: Callable[[int], Cells]
     place: Callable[[int], str] = row_of_x  # where a row stands, to begin a message: "a.csv, line 7"
     matrix: Any = None  # the whole table, when it is one numeric array or CSR matrix
     dtype: np.dtype[Any] | None = None  # of an array

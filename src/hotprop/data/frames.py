@@ -3,6 +3,7 @@
 import datetime
 import os
 import sys
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -118,8 +119,7 @@ def _from_sparse(X: Any) -> Chunk:
 def _distinct_names(labels: list[Any]) -> list[str | int]:
     names = [label if type(label) is int else str(label) for label in labels]
     if len(set(names)) < len(names):
-        seen = set[str | int]()
-        repeated = next(name for name in names if name in seen or seen.add(name))  # type: ignore[func-returns-value]
+        ((repeated, _),) = Counter(names).most_common(1)
         raise DataError(f"More than one column is named {repeated!r}. Rename or drop one.")
     return names
 

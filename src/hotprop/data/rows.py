@@ -25,4 +25,6 @@ def take(X: Any, rows: Array) -> Any:
         return [X[row] for row in rows]
     if hasattr(X, "take") and not isinstance(X, np.ndarray):  # a chunk, pandas or Arrow
         return X.take(rows)
+    if hasattr(X, "get_columns"):  # a Polars frame would wait on threads that a forked process lacks
+        return type(X)([column[rows] for column in X.get_columns()])
     return X[rows]

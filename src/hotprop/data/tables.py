@@ -39,7 +39,8 @@ class Table:
     def read(self, verbatim: Iterable[Name] = ()) -> "pl.DataFrame":
         import polars as pl
 
-        survey, chunks = Survey(), []
+        survey = Survey()
+        chunks = []
         for chunk in within_limit(self._files):  # surveyed while the next ones are being split
             survey.add(chunk)
             chunks.append(chunk)
@@ -86,16 +87,14 @@ def _series(values: Values, at: int, is_verbatim: bool) -> "pl.Series":
 
     kind = values.schema.columns[at].kind
     if kind == "category":
-        text, missing = as_text(values.cells(at)), {""} if is_verbatim else MISSING_WORDS
-        return pl.Series(
-            [None if cell in missing else cell for cell in map(tidy, text.spellings)], dtype=pl.String
-        ).gather(text.codes)
+        text = as_text(values.cells(at))
+        missing = {""} if is_verbatim else MISSING_WORDS
+        spellings = [None if cell in missing else cell for cell in map(tidy, text.spellings)]
+        return pl.Series(spellings, dtype=pl.String).gather(text.codes)
     numbers = values.quantity(at).values.astype(float, copy=False)
     if (is_infinite := np.isinf(numbers)).any():
         raise values.infinite(at, int(is_infinite.argmax()))
-    series = pl.Series(np.rint(numbers * MICROSECONDS_A_DAY) if kind == "date" else numbers, nan_to_null=True)
-    return (
-        series.cast(pl.Int64).cast(pl.Datetime("us"))
-        if kind == "date"
-        else series.cast(pl.Boolean if kind == "boolean" else pl.Float64)
-    )
+    if kind == "date":
+        microseconds = pl.Series(np.rint(numbers * MICROSECONDS_A_DAY), nan_to_null=True)
+        return microseconds.cast(pl.Int64).cast(pl.Datetime("us"))
+    return pl.Series(numbers, nan_to_null=True).cast(pl.Boolean if kind == "boolean" else pl.Float64)

@@ -71,7 +71,8 @@ def fit_encoding(
 def _with_useless_left_out(
     statistics: Statistics, levels: dict[int, Levels], keep_constants: bool
 ) -> list[Column]:
-    columns, rows = list(statistics.schema.columns), statistics.rows
+    columns = list(statistics.schema.columns)
+    rows = statistics.rows
     for at, column in enumerate(columns):
         if column.kind == "category":
             columns[at] = _unless_useless(column, levels[at], rows, keep_constants)
@@ -81,17 +82,15 @@ def _with_useless_left_out(
             columns[at] = columns[at].left_out("empty", "empty")
         elif is_constant[at]:
             columns[at] = columns[at].left_out("constant", "the same in every row")
+    candidates = np.flatnonzero(identifiers.may_be_row_number(statistics.low, statistics.high, rows))
     counters = [
         at
-        for at in np.flatnonzero(
-            identifiers.may_be_row_number(statistics.low, statistics.high, rows)
-        ).tolist()
+        for at in candidates.tolist()
         if columns[at].kind == "number"
         and identifiers.is_row_number(columns[at].name, statistics.sample([at])[0], rows, statistics.y_true)
     ]
-    if len(counters) < sum(
-        column.used for column in columns
-    ):  # with nothing else to go on, they are the data
+    # With nothing else to go on, they are the data.
+    if len(counters) < sum(column.used for column in columns):
         for at in counters:
             columns[at] = columns[at].left_out("id", "a row counter")
     return columns

@@ -13,13 +13,16 @@ MIN_COUNTER_ROWS = 30  # fewer whole numbers are too often distinct by chance
 MAX_COUNTER = 1e8  # beyond this lie Unix times
 YEARS = (1700, 2200)
 SORTED_SHARE = 0.95
+DISTINCT_SHARE = 0.95  # a few rows may have been copied, or have lost their number
 WORDS_IN_A_SENTENCE = 4
 MIN_COMMON_ROWS, MIN_COMMON_SHARE = 5, 0.1  # levels that are worth keeping, however many others are unique
 _ID_WORDS = {"id", "uid", "uuid", "guid", "rowid", "nbr"}
 _COUNTER_WORDS = {"no", "nr", "sno", "index", "idx", "key", "code", "row", "rownames", "serial", "unnamed"}
 _COUNT_WORDS = {"num", "number"}  # as in "order number", but not "number of rooms"
 _QUANTITY_WORDS = re.compile(
-    r"t|(age|rank|time|timestamp|date|year|month|week|day|hour|minute|second|step)s?"
+    r"(t|age|rank|time|timestamp|date|year|month|week|day|hour|minute|second|step|duration|temp|temperature"
+    r"|pressure|weight|mass|height|length|width|depth|distance|altitude|elevation|area|size|volume|speed|angle"
+    r"|dose|price|cost|amount|income|salary|score|quantity|frequency|voltage|power|mileage)s?"
 )
 
 
@@ -32,30 +35,39 @@ def may_be_row_number(low: Floats, high: Floats, rows: int) -> Array:
     """A test on ranges alone: whether so many whole numbers would seldom all differ by chance."""
     span = high - low + 1
     are_years = (low >= YEARS[0]) & (high <= YEARS[1])
-    is_tight = (span >= rows) & (span <= max(rows**2 / 14, 2 * rows)) & (rows >= MIN_COUNTER_ROWS)
-    return np.asarray(is_tight & (low >= 0) & (low % 1 == 0) & (high <= MAX_COUNTER) & ~are_years)
+    is_dense = span <= 2 * rows
+    is_tight = is_dense | ((span <= rows**2 / 14) & (high <= MAX_COUNTER))
+    is_possible = (span >= DISTINCT_SHARE * rows) & (low >= 0) & (low % 1 == 0) & (rows >= MIN_COUNTER_ROWS)
+    return np.asarray(is_possible & is_tight & ~are_years)
 
 
 def is_row_number(name: Name, values: Floats, rows: int, y_true: Array | None) -> bool:
     """Whether a sample of a column holds distinct whole numbers that count rows, and measure nothing.
 
-    A measurement may be distinct too, but the target follows it with some noise. It follows a row number
-    exactly, if the table was sorted by the target, or else not at all.
+    A measurement may be distinct too, but the target follows it smoothly or with some noise. It follows a
+    row number in uneven steps, if the table was sorted by the target, or else not at all.
     """
-    order, words = np.argsort(values), _words(name)
-    ordered = values[order]
-    if not (np.diff(ordered) > 0).all() or (ordered % 1).any() or any(map(_QUANTITY_WORDS.fullmatch, words)):
+    words = _words(name)
+    filled = np.flatnonzero(~np.isnan(values))
+    ordered, firsts = np.unique(values[filled], return_index=True)
+    if not len(ordered) or (ordered % 1).any():
         return False
-    targets = [] if y_true is None else list(y_true[order].T)
-    if any(map(_is_sorted, targets)):
+    span = ordered[-1] - ordered[0] + 1
+    is_dense = span <= 2 * rows  # a counter still looks like one when half its rows are a test set
+    # In a sample of a long table, values would seldom repeat even by chance.
+    may_repeat = is_dense and len(values) == rows
+    if len(ordered) < (DISTINCT_SHARE if may_repeat else 1) * len(values):
+        return False
+    if any(map(_QUANTITY_WORDS.fullmatch, words)):
+        return False
+    targets = [] if y_true is None else list(y_true[filled[firsts]].T)
+    if any(_is_sorted(target) and not _is_smooth(target, ordered) for target in targets):
         return True
-    if (
-        ordered[-1] - ordered[0] >= 2 * rows
-    ):  # a counter still looks like one when half its rows are a test set
+    if not is_dense:
         return False
     if not _COUNTER_WORDS.isdisjoint(words) or not _COUNT_WORDS.isdisjoint(words[-1:]):
         return True
-    starts_low = ordered[0] <= 10 * (ordered[-1] - ordered[0] + 1) / len(ordered)
+    starts_low = ordered[0] <= 10 * span / len(ordered)
     return bool(starts_low) and not any(map(_follows, targets))
 
 
@@ -69,6 +81,12 @@ def naming_kind(rows_by_level: Counter[str], kept: list[str], rows: int) -> tupl
     if spaces + 1 >= WORDS_IN_A_SENTENCE:
         return "text", "free text"
     return ("id", "names or codes, most of which are too rare to learn from") if unique > 0.5 else None
+
+
+def ranks(values: Array) -> Floats:
+    """Equal values share the middle of their ranks."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[inverse])
 
 
 def _is_sorted(target: Array) -> bool:
@@ -85,12 +103,17 @@ def _is_sorted(target: Array) -> bool:
     return bool(changes >= 10 and max(rises, changes - rises) >= SORTED_SHARE * changes)
 
 
+def _is_smooth(target: Array, values: Floats) -> bool:
+    """Whether its slope changes little from step to step. Sorted numbers change theirs by its whole size."""
+    slopes = np.diff(target) / np.diff(values)
+    return bool(np.median(abs(np.diff(slopes))) < 0.4 * np.median(abs(slopes)))
+
+
 def _follows(target: Array) -> bool:
     """Whether its ranks differ between the quarters of the rows by more than one time in a thousand would."""
-    _, inverse, counts = np.unique(target, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2)[inverse]
-    between = sum(len(part) * (part.mean() - ranks.mean()) ** 2 for part in np.array_split(ranks, 4))
-    return bool(between > 16.3 * ranks.var())  # Kruskal and Wallis's test
+    ranked = ranks(target)
+    between = sum(len(part) * (part.mean() - ranked.mean()) ** 2 for part in np.array_split(ranked, 4))
+    return bool(between > 16.3 * ranked.var())  # Kruskal and Wallis's test
 
 
 def _words(name: Name) -> list[str]:

@@ -79,11 +79,13 @@ class LabelledFiles:
         self._chunks: Iterable[Chunk] = [concatenate(list(within_limit(files)))] if is_whole else files
         special = [at for at in (*roles.targets, roles.weight, roles.time) if at is not None]
         surveyed = list(dict.fromkeys([*roles.inputs, *special]))
-        survey, counts = Survey(), [SpellingCounts() for _ in roles.targets]
+        survey = Survey()
+        counts = [SpellingCounts() for _ in roles.targets]
         for chunk in self._counted():
             survey.add(chunk.select(surveyed))
-            for at, each in zip(roles.targets, counts, strict=True) if is_classification is not False else ():
-                _count_labels(chunk, at, each)
+            if is_classification is not False:
+                for at, each in zip(roles.targets, counts, strict=True):
+                    _count_labels(chunk, at, each)
             tell(survey.rows)
         if not survey.rows:
             raise DataError(NO_WEIGHT)
@@ -117,7 +119,8 @@ class LabelledFiles:
         return map(self._batch, self._counted())
 
     def whole(self) -> Dataset:
-        roles, chunk = self._roles, concatenate(list(self._counted()))
+        roles = self._roles
+        chunk = concatenate(list(self._counted()))
         X, truth, weights = self._batch(chunk)
         y = self.target.spelt(truth)
         return Dataset(
@@ -133,11 +136,8 @@ class LabelledFiles:
     def _batch(self, chunk: Chunk) -> Batch:
         roles = self._roles
         truth = _read_truth(chunk, roles.targets, self.target, self._columns.__getitem__)
-        weights = (
-            None
-            if roles.weight is None
-            else read_numbers(chunk, roles.weight, self._columns[roles.weight], "weight")
-        )
+        at = roles.weight
+        weights = None if at is None else read_numbers(chunk, at, self._columns[at], "weight")
         return Batch(chunk.select(roles.inputs), truth, weights)
 
     def _counted(self) -> Iterator[Chunk]:
@@ -246,10 +246,12 @@ def _read_truth(
 
 def _count_labels(chunk: Chunk, at: int, counts: SpellingCounts) -> None:
     """From every row, since files may be sorted, until there are too many to be classes."""
-    first, step = 0, MAX_OUTPUTS + 100
+    first = 0
+    step = MAX_OUTPUTS + 100
     while first < chunk.rows and len(counts.rows) <= MAX_OUTPUTS:
         counts.add(as_text(chunk.cells(at).take(slice(first, first + step))))
-        first, step = first + step, 2 * step
+        first += step
+        step *= 2
 
 
 def _forget_missing(counts: SpellingCounts) -> None:

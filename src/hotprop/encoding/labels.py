@@ -21,7 +21,8 @@ MIN_ROWS_A_CLASS = 5  # on average
 
 def usual_spellings(counts: SpellingCounts) -> list[str]:
     """One for each class. Ways to write one label, such as Yes and yes or 1 and 1.0, become the commonest."""
-    levels, usual = counts.levels(keep_missing_words=True), dict[object, str]()
+    levels = counts.levels(are_labels=True)
+    usual: dict[object, str] = {}
     for spelling in sorted(counts.rows, key=lambda spelling: (-counts.rows[spelling], spelling)):
         whole = None if counts.is_declared else whole_number(levels[spelling])
         label = usual.setdefault(levels[spelling] if whole is None else whole, spelling)
@@ -44,9 +45,8 @@ def classes_in_file(counts: SpellingCounts, keep_spelling: bool) -> Array:
 
 def refuse_fractions(name: str, classes: Array) -> None:
     meanings = [grammar.parse(str(label)) for label in classes.tolist()]
-    if all(each.kind == "number" and not each.unit for each in meanings) and any(
-        each.first % 1 > 0 for each in meanings
-    ):
+    are_numbers = all(each.kind == "number" and not each.unit for each in meanings)
+    if are_numbers and any(each.value % 1 > 0 for each in meanings):
         raise LabelError(f"The target {name!r} holds fractions; to predict numbers, use a regressor.")
 
 
@@ -61,20 +61,17 @@ def are_classes(name: object, counts: SpellingCounts, most_numbered: int = MAX_N
     rows = counts.rows.total()
     meanings = {spelling: grammar.parse(spelling) for spelling in counts.rows}
     words = [spelling for spelling, meaning in meanings.items() if meaning.kind != "number"]
-    if (
-        sum(counts.rows[word] for word in words) > rows / 20
-    ):  # fewer are slips among numbers, and are then named
+    word_rows = sum(counts.rows[word] for word in words)
+    if word_rows > rows / 20:  # fewer are slips among numbers, and are then named
         if len(meanings) > max(MAX_NUMBERED_CLASSES, rows / 2):
             raise LabelError(
                 f"The target {name!r} is text, such as {words[0]!r}, and differs in most rows, so it holds "
-                "neither "
-                'classes nor numbers. Choose another `target`, or pass `task="classification"`.'
+                'neither classes nor numbers. Choose another `target`, or pass `task="classification"`.'
             )
         return True
     if any(ZERO_PADDED.fullmatch(spelling.strip()) for spelling in meanings):
         return True
-    numbers = [meaning for meaning in meanings.values() if meaning.kind == "number"]
-    values = {each.first if each.first == each.first else each.second for each in numbers}
+    values = {meaning.value for meaning in meanings.values() if meaning.kind == "number"}
     is_few = len(values) <= max(2, min(most_numbered, rows / MIN_ROWS_A_CLASS))
     return is_few and all(value % 1 == 0 for value in values)
 

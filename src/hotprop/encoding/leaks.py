@@ -7,6 +7,7 @@ import numpy as np
 
 from hotprop.data.names import Name
 from hotprop.data.rows import shuffled_sample
+from hotprop.encoding.identifiers import ranks
 from hotprop.encoding.schema import Schema
 from hotprop.encoding.statistics import PROBE_ROWS, Statistics
 from hotprop.formulas import Array, Floats
@@ -52,7 +53,8 @@ def _suspects(names: Sequence[Name], keys: Floats, numbers: Floats, y_true: Arra
     """
     if len(y_true) < MIN_ROWS:
         return ()
-    order, is_classification = np.argsort(keys, axis=1), y_true.dtype.kind != "f"
+    order = np.argsort(keys, axis=1)
+    is_classification = y_true.dtype.kind != "f"
     reasons: dict[Name, str] = {}
     for target in y_true.T[:MAX_TARGETS]:
         if target.min() == target.max():
@@ -73,11 +75,14 @@ def _determines(order: Array, target: Array, is_classification: bool) -> Array:
     This is the idea of Chatterjee's correlation. No row predicts itself, so many levels earn nothing.
     """
     if is_classification:
-        _, classes, counts = np.unique(target, return_inverse=True, return_counts=True)
-        by_chance = 1 - np.sum((counts / len(target)) ** 2)
-        disagreement = np.mean(np.diff(classes[order]) != 0, axis=1)
-        return np.asarray(disagreement < UNEXPLAINED_CLASSES * by_chance)
-    return np.asarray(np.mean(np.diff(_standardised(target)[order]) ** 2, axis=1) < 2 * UNEXPLAINED_NUMBER)
+        counts = np.unique(target, return_counts=True)[1]
+        by_chance = (len(target) - 1) * (1 - np.sum((counts / len(target)) ** 2))
+        changes = np.count_nonzero(np.diff(target[order]), axis=1)
+        inevitable = len(counts) - 2  # beyond the one change between two classes
+        return np.asarray(changes - inevitable < UNEXPLAINED_CLASSES * (by_chance - inevitable))
+    # In a target with a long tail, even neighbours lie far apart, but their ranks don't.
+    steps = [np.diff(_standardised(each)[order]) for each in (target, ranks(target))]
+    return np.asarray(np.mean(np.square(steps), axis=2).min(axis=0) < 2 * UNEXPLAINED_NUMBER)
 
 
 def _standardised(target: Array) -> Floats:
@@ -90,7 +95,9 @@ def _summands(quantities: Floats, target: Array) -> list[int]:
     centred = quantities / peak
     centred -= centred.mean(axis=0)
     goal = _standardised(target)
-    residual, basis, chosen = goal.copy(), np.empty((0, len(goal))), []
+    residual = goal.copy()
+    basis = np.empty((0, len(goal)))
+    chosen = []
     squares = np.einsum("ij,ij->j", centred, centred)
     rest = squares.copy()  # of each column's square, what the chosen ones don't account for
     for _ in range(min(MAX_TERMS, len(rest))):

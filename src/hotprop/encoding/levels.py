@@ -1,5 +1,6 @@
 """Which spellings are one level of a category, or one class of a target."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from hotprop.grammar.words import letter_cases, missing_words_among
 
 UNSEEN = -1
 MAX_COUNTED = 500_000  # distinct spellings of one column; beyond that, the rarest are forgotten
+MIN_ROWS_OF_A_CASE = 10  # with this many, "Aaa" is no slip for "AAA"
 _CASE_MATTERS_UP_TO = 2  # "Aa" and "aa", or "mW" and "MW", are different levels
 
 
@@ -32,16 +34,17 @@ class SpellingCounts:
             if count:
                 rows[spelling] = rows.get(spelling, 0) + count
 
-    def levels(self, keep_missing_words: bool = False) -> dict[str, str]:
+    def levels(self, are_labels: bool = False) -> dict[str, str]:
         """Each spelling's level, which is named by its commonest spelling. Missing cells are the level "".
 
-        Spellings that differ stay apart, but for padding, Unicode form and the letter case of a typed word.
-        A categorical dtype has named its levels, so there letter case counts too.
+        Spellings that differ stay apart, but for padding, Unicode form, and a word's letter case where that
+        is too rare to learn from. A categorical dtype has named its levels, so there any letter case counts.
+        Among labels, none does, and only a blank is missing.
         """
         levels = {spelling: grammar.tidy(spelling) for spelling in self.rows}
         if self.is_declared:
             return levels
-        missing = {""} if keep_missing_words else missing_words_among(levels.values())
+        missing = {""} if are_labels else missing_words_among(levels.values())
         groups = defaultdict[str, list[str]](list)
         for spelling, level in levels.items():
             if level in missing:
@@ -51,8 +54,12 @@ class SpellingCounts:
         for folded, group in groups.items():
             # Two odd cases, as in aBc and AbC, are no typist's.
             if len(group) > 1 and len({levels[each] for each in group} - letter_cases([folded])) < 2:
-                usual = levels[min(group, key=lambda spelling: (-self.rows[spelling], spelling))]
-                levels.update(dict.fromkeys(group, usual))
+                rows = Counter[str]()
+                for spelling in group:
+                    rows[levels[spelling]] += self.rows[spelling]
+                usual = min(rows, key=lambda level: (-rows[level], level))
+                slips = [each for each in group if are_labels or rows[levels[each]] < MIN_ROWS_OF_A_CASE]
+                levels.update(dict.fromkeys(slips, usual))
         return levels
 
     def rows_by(self, levels: Mapping[str, str]) -> Counter[str]:
@@ -87,7 +94,7 @@ class Matcher:
     @cached_property
     def _likenesses(self) -> list[tuple[Callable[[str], Hashable], dict[Hashable, int]]]:
         found: list[tuple[Callable[[str], Hashable], dict[Hashable, int]]] = []
-        for key in (grammar.tidy, _folded, value_of):
+        for key in (grammar.tidy, _folded, value_of, _unspaced):
             codes: dict[Hashable, int] = {}
             for spelling, code in self._codes.items():
                 like = key(spelling)
@@ -97,7 +104,11 @@ class Matcher:
 
 
 def _folded(spelling: str) -> str:
-    return grammar.tidy(spelling).casefold()
+    return unicodedata.normalize("NFKC", grammar.tidy(spelling)).casefold()
+
+
+def _unspaced(spelling: str) -> str:
+    return "".join(_folded(spelling).split())
 
 
 def value_of(spelling: str) -> Hashable:
@@ -108,9 +119,10 @@ def value_of(spelling: str) -> Hashable:
     if spelling.removesuffix(".0").lstrip("+-").isdigit():
         with suppress(ValueError):
             return int(spelling.removesuffix(".0"))  # a long code would lose digits as a float
-    kind, first, second, unit, *_ = grammar.parse(spelling)
-    value = first if first == first else second
-    if kind in ("word", "missing") or unit or (kind == "date" and abs(first - second) > 0):
+    meaning = grammar.parse(spelling)
+    kind, value = meaning.kind, meaning.value
+    is_ambiguous_date = kind == "date" and abs(meaning.first - meaning.second) > 0
+    if kind in ("word", "missing") or meaning.unit or is_ambiguous_date:
         return spelling
     if kind in ("date", "time"):
         return kind, value

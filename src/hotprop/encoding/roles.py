@@ -113,12 +113,12 @@ def read_labels(chunk: Chunk, at: int, classes: Array) -> Array:
 
 
 def read_groups(chunk: Chunk, at: int) -> Array:
-    text, counts = _filled(chunk, at, "group"), SpellingCounts()
+    text = _filled(chunk, at, "group")
+    counts = SpellingCounts()
     counts.add(text)
-    levels = counts.levels(keep_missing_words=True)
-    return np.unique([levels.get(spelling, "") for spelling in text.spellings], return_inverse=True)[1][
-        text.codes
-    ]
+    levels = counts.levels(are_labels=True)
+    _, groups = np.unique([levels.get(spelling, "") for spelling in text.spellings], return_inverse=True)
+    return groups[text.codes]
 
 
 def _filled(chunk: Chunk, at: int, role: str, known: list[str] | None = None) -> Text:
@@ -133,12 +133,11 @@ def _filled(chunk: Chunk, at: int, role: str, known: list[str] | None = None) ->
 def _refuse(chunk: Chunk, at: int, is_wrong: Array, subject: str, fault: str) -> None:
     if not is_wrong.any():
         return
-    row, others = int(is_wrong.argmax()), int(is_wrong.sum()) - 1
+    row = int(is_wrong.argmax())
+    others = int(is_wrong.sum()) - 1
     (cell,) = as_text(chunk.cells(at).take(slice(row, row + 1))).to_list()
     is_missing = tidy(cell) in MISSING_WORDS
     problem = "missing. Fill it in" if is_missing else f"{cell[:80]!r}, {fault}. Correct it"
     error: type[HotpropError] = LabelError if subject.startswith("the target") else DataError
-    raise error(
-        f"{chunk.place(row)}: {subject} is {problem}, or delete the "
-        f"row{f' (and {others:,} more like it)' * bool(others)}."
-    )
+    more = f" (and {others:,} more like it)" if others else ""
+    raise error(f"{chunk.place(row)}: {subject} is {problem}, or delete the row{more}.")

@@ -39,18 +39,17 @@ class Statistics:
             for at, column in enumerate(columns)
             if column.kind == "category" or column.notation.has_words or len(column.notation.units) > 1
         }
-        self._sample_rows = sample(
-            rows, int(np.clip(SAMPLE_CELLS // max(len(self.quantities), 1), *SAMPLE_ROWS))
-        )
+        sample_size = int(np.clip(SAMPLE_CELLS // max(len(self.quantities), 1), *SAMPLE_ROWS))
+        self._sample_rows = sample(rows, sample_size)
         # A small part of the sample, in random order, for which levels are kept too.
-        self.probe = shuffled_sample(
-            len(self._sample_rows), int(np.clip(PROBE_CELLS // len(columns), *PROBE_ROWS))
-        )
+        probe_size = int(np.clip(PROBE_CELLS // len(columns), *PROBE_ROWS))
+        self.probe = shuffled_sample(len(self._sample_rows), probe_size)
         self._probe_rows = self._sample_rows[np.sort(self.probe)]
         self._probed = defaultdict[int, list[Text]](list)
         self._sample = np.empty((len(self.quantities), len(self._sample_rows)))
         self._places = {at: place for place, at in enumerate(self.quantities)}
-        targets, first = [], 0
+        targets = []
+        first = 0
         for values, y_true in batches:
             sampled = self._add(values, first)
             if y_true is not None:
@@ -90,7 +89,6 @@ class Statistics:
             if (is_missing := np.isnan(piece)).any():
                 counts = is_missing.sum(axis=0)
                 self.missing[columns] += counts
-                self.missing_row[columns[counts > 0]] = (
-                    first + rows.start + is_missing.argmax(axis=0)[counts > 0]
-                )
+                firsts = first + rows.start + is_missing.argmax(axis=0)
+                self.missing_row[columns[counts > 0]] = firsts[counts > 0]
         self.low[columns], self.high[columns] = low, high

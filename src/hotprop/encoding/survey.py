@@ -16,6 +16,7 @@ from hotprop.errors import DataError, SettingError, ShapeError
 from hotprop.grammar import Locale
 
 DISSENT_SHARE = 0.05  # with fewer of its telling cells against it, a column's usual reading stands
+MAX_DISSENTING_DATES = 3  # more are no slips, but a source that writes dates in the other order
 _DOUBTS = {
     "number": ("may hold a decimal mark or a thousands separator", '`decimal="."` or `decimal=","`'),
     "date": ("may start with the day or with the month", "`day_first=True` or `day_first=False`"),
@@ -37,7 +38,9 @@ class Survey:
         if not self.rows:
             self.names: Sequence[Name] = chunk.names or range(chunk.width)
             self._dtype = None if chunk.names is not None else str(chunk.dtype)
-            self._is_file, self._given, self._separator = chunk.is_file, chunk.locale, chunk.separator
+            self._is_file = chunk.is_file
+            self._given = chunk.locale
+            self._separator = chunk.separator
         elif chunk.locale != self._given:
             self._given = NO_LOCALE
         self.rows += chunk.rows
@@ -66,13 +69,13 @@ class Survey:
             return Column(name, kind, notation=Notation(is_zoned=tally.is_zoned and not tally.is_text))
         votes = tally.votes.get(kind, [0])
         notation = Notation(
-            self.locale(at, kind, self._shown.otherwise(fallback)),
-            tally.kept_units() if kind == "number" else ("",),
-            tally.has_words(self.rows),
-            tally.is_zoned if kind == "date" else None,
-            tally.has_short_years,
-            tally.is_text and not self._is_file,
-            tally.is_plain and not min(votes) and not (kind == "time" and tally.rows["date"]),
+            locale=self.locale(at, kind, self._shown.otherwise(fallback)),
+            units=tally.kept_units() if kind == "number" else ("",),
+            has_words=tally.has_words(self.rows),
+            is_zoned=tally.is_zoned if kind == "date" else None,
+            has_short_years=tally.has_short_years,
+            is_text=tally.is_text and not self._is_file,
+            is_plain=tally.is_plain and not min(votes) and not (kind == "time" and tally.rows["date"]),
         )
         return Column(name, kind, notation=notation)
 
@@ -81,8 +84,10 @@ class Survey:
         if kind not in _READINGS:
             return NO_LOCALE
         tally = self._tallies[at]
-        example, votes = tally.ambiguous.get(kind), tally.votes[kind]
+        example = tally.ambiguous.get(kind)
+        votes = tally.votes[kind]
         is_divided = min(votes) > DISSENT_SHARE * sum(votes)
+        is_divided |= kind == "date" and min(votes) > MAX_DISSENTING_DATES
         shown = NO_LOCALE if is_divided else self._shown_by(at, kind)
         found = shown.otherwise(self._given).otherwise(NO_LOCALE if is_divided else fallback)
         found = Locale(found.decimal) if kind == "number" else Locale(None, found.day_first)

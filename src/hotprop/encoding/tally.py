@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotprop.data.cells import Cells, Declared, Text, Typed
+from hotprop.data.cells import Cells, DecimalText, Declared, Text, Typed
 from hotprop.encoding import parsing
 from hotprop.encoding.schema import Kind
 from hotprop.formulas import Array
@@ -26,8 +26,10 @@ MIN_ROWS_AROUND_STRAY = 20
 MIN_UNIT_ROWS = 5
 MAX_UNITS = 16
 MAX_LONG_CODES = 4096
+MAX_VERSIONS = 19
 _MAX_COUNTED_UNITS = 10_000
 _WHOLE = re.compile(r" *[-+]?[0-9]* *")
+_POINTED = re.compile(r" *[-+]?[0-9]*\.[0-9]+ *")
 
 
 class Example(NamedTuple):
@@ -57,6 +59,7 @@ class Tally:
         self._words: set[str] = set()
         self._days: set[float] = set()
         self._long_codes: set[int] = set()
+        self._pointed = Counter[str]()  # rows, for each spelling with a decimal point
 
     def add(self, cells: Cells, place: Callable[[int], str]) -> None:
         if isinstance(cells, Typed):
@@ -79,6 +82,9 @@ class Tally:
         for some in (cast.cells.values[:100], cast.cells.values):
             if len(self._values) < MIN_VARIED_VALUES:
                 self._values.update(np.unique(some[some == some])[:MIN_VARIED_VALUES].astype(float).tolist())
+        if cast.decimal == "." and not isinstance(cells, DecimalText):
+            self._add_pointed(cells.take(slice(100)))  # which nearly always shows that there are too many
+            self._add_pointed(cells.take(slice(100, None)))
 
     def kind(self, rows: int) -> Kind:
         """`rows` also counts the plain numbers that were never added."""
@@ -86,16 +92,18 @@ class Tally:
             return self.declared
         kind, values = self._commonest_value(rows)
         words = rows - self.rows["missing"] - values
-        are_long_codes = 0 < len(self._long_codes) <= min(MAX_LONG_CODES, self._long_rows / 2)
         is_varied = self._is_varied or len(self._values) >= MIN_VARIED_VALUES
-        if not values or (
-            (self._padded_rows > 1 or are_long_codes) and not (is_varied and self.has_fractions)
+        if (
+            not values
+            or self._has_versions()
+            or (self._has_codes() and not (is_varied and self.has_fractions))
         ):
             return "category"
         if not words and len(self.kept_units()) == 1:
             return kind
         if is_varied:
-            return kind if values >= words or len(self._words) <= MAX_FEW_WORDS else "category"
+            distinct_words = len(self._words) + len(self.units.keys() - self.kept_units())
+            return kind if values >= words or distinct_words <= MAX_FEW_WORDS else "category"
         are_strays = 0 < words <= max(1, STRAY_SHARE * rows) and rows >= MIN_ROWS_AROUND_STRAY
         return kind if are_strays and len(self._values) > 1 else "category"
 
@@ -108,10 +116,29 @@ class Tally:
         fewest = max(MIN_UNIT_ROWS, STRAY_SHARE * self.units.total())
         return (units[0], *(unit for unit in units[1:MAX_UNITS] if not unit or self.units[unit] >= fewest))
 
+    def _has_codes(self) -> bool:
+        """Numbers such as 01234, or repeated ones that are too long for a float."""
+        return self._padded_rows > 1 or 0 < len(self._long_codes) <= min(MAX_LONG_CODES, self._long_rows / 2)
+
+    def _has_versions(self) -> bool:
+        """Whether a few numbers include a pair such as 3.1 and 3.10, which differ only in spelling."""
+        if len(self._pointed) > MAX_VERSIONS:
+            return False
+        repeated = {cell for cell, rows in self._pointed.items() if rows > 1}
+        return any(cell + "0" in repeated for cell in repeated if not cell.endswith(("0", ".")))
+
+    def _add_pointed(self, text: Text) -> None:
+        if len(self._pointed) <= MAX_VERSIONS:
+            for cell, rows in zip(text.spellings, text.counts().tolist(), strict=True):
+                if rows and _POINTED.fullmatch(cell):
+                    self._pointed[cell.strip()] += rows
+                    if len(self._pointed) > MAX_VERSIONS:
+                        return
+
     def _commonest_value(self, rows: int) -> tuple[Kind, int]:
         """The kind of value that most cells hold, and how many do."""
-        counts, kept = self.rows.copy(), self.kept_units()
-        numbers = rows - counts.total() + sum(self.units[unit] for unit in {"", *kept})
+        counts = self.rows.copy()
+        numbers = rows - counts.total() + sum(self.units[unit] for unit in {"", *self.kept_units()})
         if len(self._days) == 1 and self._days <= EPOCH_DAYS:
             counts["time"] += counts.pop("date")
         if self._compact_date_rows == numbers:
@@ -125,7 +152,8 @@ class Tally:
         return max(choices, key=lambda choice: choice[1])
 
     def _add_typed(self, cells: Typed) -> None:
-        values, kind = cells.values, cells.values.dtype.kind
+        values = cells.values
+        kind = values.dtype.kind
         if cells.missing is not None:
             values = values[~cells.missing]
         elif kind in "fM" and (is_missing := np.isnan(values)).any():
@@ -158,7 +186,9 @@ class Tally:
             self._long_codes.update(codes)
 
     def _add_text(self, text: Text, place: Callable[[int], str]) -> None:
-        numbers, counts = [], []
+        self._add_pointed(text)
+        numbers = []
+        counts = []
         distinct = zip(text.spellings, parsing.meanings(text), text.counts().tolist(), strict=True)
         for code, (cell, meaning, rows) in enumerate(distinct):
             if not rows:
@@ -181,7 +211,7 @@ class Tally:
 
     def _add_value(self, cell: str, meaning: Meaning, rows: int, place: Callable[[], str]) -> float:
         kind, first, second = meaning[:3]
-        value = first if first == first else second
+        value = meaning.value
         if first != first or second != second:
             self.votes[kind][first != first] += rows
         elif first != second:

@@ -17,6 +17,11 @@ class Meaning(NamedTuple):
     is_zoned: bool = False
     has_short_year: bool = False
 
+    @property
+    def value(self) -> float:
+        """The first reading, or else the second."""
+        return self.first if self.first == self.first else self.second
+
 
 MISSING = Meaning("missing")
 WORD = Meaning("word")

@@ -58,12 +58,9 @@ class DelimitedReader(Reader):
         self.has_header = self._header is not None
         self._start = sum(map(len, file.head[: start - 1]))
         self._fields = max(len(self.names), usual_width([row for row in head if row.first >= start])[0])
-        body = [row.cells for row in head if row.first >= start and len(row.cells) >= len(self.names)][
-            :_JUDGED_ROWS
-        ]
-        self._decimals = {
-            at for at, cells in enumerate(zip(*body, strict=False)) if _holds_decimals(set(cells))
-        }
+        body = [row.cells for row in head if row.first >= start and len(row.cells) >= len(self.names)]
+        columns = zip(*body[:_JUDGED_ROWS], strict=False)
+        self._decimals = {at for at, cells in enumerate(columns) if _holds_decimals(set(cells))}
 
     def chunks(self) -> Iterator[Chunk]:
         return without_stray_rows(self._blocks(), self._header, self._request)
@@ -146,9 +143,8 @@ class DelimitedReader(Reader):
         if self.separator == " ":
             pieces = re.split(rb"(?<!\S)" + _QUOTED, data) if has_quotes else [data]
             lines = b"\xff".join(pieces[::2]).splitlines()  # UTF-8 never has that byte
-            squeezed = b"\n".join([b" ".join(line.split()) for line in lines]) + b"\n" * (
-                data[-1:] in b"\r\n"
-            )
+            ending = b"\n" if data[-1:] in b"\r\n" else b""
+            squeezed = b"\n".join([b" ".join(line.split()) for line in lines]) + ending
             pieces[::2] = squeezed.split(b"\xff")
             return b"".join(pieces)
         if not has_quotes:
