@@ -157,3 +157,10 @@ def test_a_row_number_is_left_out_of_a_sorted_table(counter, y):
 )
 def test_a_distinct_measurement_is_kept(name, y):
     assert kinds_of(pd.DataFrame({name: COUNTER, "x": NOISE}), y)[0] == "number"
+
+
+def test_an_option_holds_in_a_folder_of_several_formats(tmp_path):
+    frame = pd.DataFrame({"day": ["01/02/2024", "03/02/2024"], "x": [1, 5]})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_json(tmp_path / "b.jsonl", orient="records", lines=True)
+    assert Table(tmp_path, day_first=True).read()["day"].dt.month().to_list() == [2] * 4

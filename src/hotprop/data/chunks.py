@@ -1,6 +1,7 @@
 """Some rows of a table, split into cells: what every frame, array and file becomes."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,20 +60,18 @@ def concatenate(chunks: Sequence[Chunk]) -> Chunk:
     if len(chunks) == 1:
         return chunks[0]
     starts = np.cumsum([0, *(chunk.rows for chunk in chunks)])
-
     places = [chunk.place for chunk in chunks]
 
     def place(row: int) -> str:
         number = int(starts.searchsorted(row, side="right")) - 1
         return places[number](row - int(starts[number]))
 
-    is_alike = all(chunk.locale == chunks[0].locale for chunk in chunks)
     return chunks[0]._replace(
         rows=int(starts[-1]),
         cells=remembered(lambda at: joined([chunk.cells(at) for chunk in chunks])),
         place=place,
         matrix=None,
-        locale=chunks[0].locale if is_alike else NO_LOCALE,
+        locale=reduce(Locale.shared_with, (chunk.locale for chunk in chunks)),
     )
 
 

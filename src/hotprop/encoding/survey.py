@@ -41,8 +41,7 @@ class Survey:
             self._is_file = chunk.is_file
             self._given = chunk.locale
             self._separator = chunk.separator
-        elif chunk.locale != self._given:
-            self._given = NO_LOCALE
+        self._given = self._given.shared_with(chunk.locale)
         self.rows += chunk.rows
         read_in_threads(chunk, range(chunk.width))
         for at in self._worth_a_look(chunk):
