@@ -3,8 +3,10 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, RawDescriptionHelpFormatter
 from pathlib import Path
+from typing import NoReturn
 
 from hotprop import __version__
+from hotprop.wording import printable
 
 _EXAMPLES = """examples:
   hotprop demo
@@ -19,8 +21,13 @@ _COLUMNS = (
 _LABELLED = "tables (- is standard input), IDX files, a folder of images by class, mnist or fashion-mnist"
 
 
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it may quote a file's name
+
+
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(
+    parser = _Parser(
         "hotprop",
         description="Fully connected neural networks for tables and small images.",
         epilog=_EXAMPLES,
@@ -37,7 +44,8 @@ def build_parser() -> ArgumentParser:
         ("export", " MODEL OUT.onnx", "write a model as ONNX", _export),
         ("draw", " MODEL", "draw in a browser, and watch a model of images respond", _draw),
     ):
-        usage, description = f"%(prog)s{operands} [options]", f"{summary[0].upper()}{summary[1:]}."
+        usage = f"%(prog)s{operands} [options]"
+        description = f"{summary[0].upper()}{summary[1:]}."
         add_arguments(commands.add_parser(name, help=summary, usage=usage, description=description))
     return parser
 

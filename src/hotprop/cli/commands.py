@@ -21,9 +21,8 @@ def train(output: Path | None, json: bool, **arguments: Any) -> None:
     from hotprop.workflows.training import train
 
     output = output or unused_name(Path("model.safetensors"))
-    show_results(
-        train(output=output, log=say, progress=sys.stderr.isatty(), **arguments), json, model=str(output)
-    )
+    results = train(output=output, log=say, progress=sys.stderr.isatty(), **arguments)
+    show_results(results, json, model=str(output))
 
 
 def predict(**arguments: Any) -> None:

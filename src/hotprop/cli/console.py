@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shlex
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -14,10 +15,23 @@ if TYPE_CHECKING:
 
 # The library's messages name an argument as Python spells it, in backticks.
 _ARGUMENT = re.compile(r'`(?P<name>[a-z_]+)(?:=(?:"(?P<text>[^"`]*)"|(?P<switch>True|False)))?`')
-_FLAGS = {"header=False": "--no-header", "day_first=False": "--month-first", "ids": "--id"}
-_READING = {"header", "separator", "decimal", "day_first", "encoding", "sheet"}
-_COLUMNS = {"target", "drop", "weight", "group", "time", "ids"}
-_OPTIONS = _READING | _COLUMNS | {"task", "image_shape", "stream", "threshold", "coverage", "preview"}
+_FLAGS = {
+    "header=False": "--no-header",
+    "day_first=False": "--month-first",
+    "stream=False": "--no-stream",
+    "augment=False": "--no-augment",
+    "ids": "--id",
+    "hidden_layers": "--layers",
+    "n_jobs": "--threads",
+    "random_state": "--seed",
+    "sample_weight": "--weight",
+}
+_SAME_NAMES = {
+    "header", "separator", "decimal", "day_first", "encoding", "sheet",
+    "target", "drop", "categorical", "weight", "group", "time", "image_shape", "task",
+    "effort", "activation", "optimizer", "learning_rate", "batch_size", "epochs", "class_weight", "seed",
+    "time_limit", "device", "checkpoint", "resume", "stream", "test", "threshold", "coverage", "preview",
+}  # fmt: skip
 
 
 def say(message: str) -> None:
@@ -58,11 +72,12 @@ def show_results(results: "Results", as_json: bool, **more: Any) -> None:
 
 
 def _as_flag(argument: re.Match[str]) -> str:
-    if argument["name"] not in _OPTIONS:
+    name, text = argument["name"], argument["text"]
+    flag = _FLAGS.get(argument[0].strip("`")) or _FLAGS.get(name)
+    if not flag and name not in _SAME_NAMES:
         return argument[0]
-    flag = _FLAGS.get(argument[0].strip("`"), "--" + argument["name"].replace("_", "-"))
-    text = argument["text"]
-    return flag if text is None else f"{flag} '{text}'" if text in (";", "|") else f"{flag} {text}"
+    flag = flag or "--" + name.replace("_", "-")
+    return flag if text is None else f"{flag} {shlex.quote(text)}"
 
 
 def _shown(name: str, score: float) -> str:

@@ -39,9 +39,8 @@ def _digits() -> tuple[Dataset, Dataset]:
     digits = load_digits()
     order = np.random.default_rng(0).permutation(len(digits.target))
     test, training = np.split(order, [int(TEST_SHARE * len(order))])
-    return Dataset(digits.images[training], digits.target[training]), Dataset(
-        digits.images[test], digits.target[test]
-    )
+    images, labels = digits.images, digits.target
+    return Dataset(images[training], labels[training]), Dataset(images[test], labels[test])
 
 
 def _show_readings(model: Model, images: Array) -> None:

@@ -1,6 +1,5 @@
 """A table's fitted encoding: its schema, and the blocks that turn its columns into a network's inputs."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,9 +15,10 @@ from hotprop.encoding.blocks.block import MIN_TELLING_ROWS
 from hotprop.encoding.schema import Column, Schema
 from hotprop.encoding.values import Values, read_new
 from hotprop.engines.contract import Inputs
-from hotprop.errors import HotpropWarning, require
+from hotprop.errors import require
 from hotprop.formulas import Array
 from hotprop.formulas.embedding import Embedding, Lookup
+from hotprop.wording import warn
 
 WATCHED_CELLS = 50_000  # of a chunk, to tell whether a column has changed
 WATCHED_ROWS = (64, 256)  # at least, at most
@@ -67,12 +67,9 @@ class TableEncoding:
             yield values
             if found := [change for change in self._changes(values) if change not in said]:
                 said.update(found)
-                more = len(found) - MAX_NAMED_CHANGES
-                sentences = [
-                    *found[:MAX_NAMED_CHANGES],
-                    *[f"{more:,} more columns have changed."] * (more > 0),
-                ]
-                warnings.warn(" ".join(sentences), HotpropWarning, stacklevel=2)
+                if (more := len(found) - MAX_NAMED_CHANGES) > 0:
+                    found[MAX_NAMED_CHANGES:] = [f"{more:,} more columns have changed."]
+                warn(" ".join(found))
 
     def encode(self, values: Values) -> Inputs:
         """Finite float32 inputs: a C-contiguous array, or a CSR array if the training data was sparse."""
@@ -128,13 +125,13 @@ class TableEncoding:
 
     @cached_property
     def _slices(self) -> list[tuple[Block, slice, slice]]:
-        found, plain, looked_up = [], 0, self.embedding.values
+        found = []
+        plain = slice(0, 0)
+        looked_up = slice(0, self.embedding.values)
         for block in self.blocks:
-            found.append(
-                (block, slice(plain, plain + block.width), slice(looked_up, looked_up + len(block.lookups)))
-            )
-            plain += block.width
-            looked_up += len(block.lookups)
+            plain = slice(plain.stop, plain.stop + block.width)
+            looked_up = slice(looked_up.stop, looked_up.stop + len(block.lookups))
+            found.append((block, plain, looked_up))
         return found
 
 
@@ -147,8 +144,10 @@ def read_table(schema: Schema, X: Any) -> Iterator[Values]:
 
 def stacked(parts: list[Any]) -> Any:
     """The rows of dense or sparse arrays."""
-    if len(parts) == 1 or isinstance(parts[0], np.ndarray):
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
     from scipy import sparse
 
     return sparse.vstack(parts, format="csr")

@@ -11,7 +11,8 @@ from hotprop.wording import listed
 def describe(model: Model | Network) -> str:
     if isinstance(model, Network):
         return model.summary()
-    target, lines = model.target, [model.summary()]
+    target = model.target
+    lines = [model.summary()]
     if target.names:
         lines.append(f"Target: {listed(target.names)}")
     if len(target.classes) == 1:

@@ -1,6 +1,5 @@
 """Scoring a model on labelled rows, beside the best constant answer. Every score comes from here."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
@@ -10,11 +9,12 @@ from hotprop.checks import check_weights
 from hotprop.encoding.findings import in_the_indexes, warn_of
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Inputs
-from hotprop.errors import DataError, HotpropWarning, ShapeError
+from hotprop.errors import DataError, ShapeError
 from hotprop.formulas import Array, Floats
 from hotprop.model.record import ScoredRows
 from hotprop.model.uncertainty import Calibration
 from hotprop.scores import condensed, task_scores
+from hotprop.wording import warn
 
 
 class Predictor(Protocol):
@@ -49,9 +49,7 @@ def evaluate(
     weights = None if sample_weight is None else check_weights(sample_weight, len(truth))
     found = score(model, answer(model, X, truth, weights), threshold)
     if blanks := len(truth) - found.rows:
-        warnings.warn(
-            f"{blanks:,} of {len(truth):,} images are blank, so they are not scored.", HotpropWarning, 2
-        )
+        warn(f"{blanks:,} of {len(truth):,} images are blank, so they are not scored.")
     return found
 
 
@@ -73,11 +71,10 @@ def answer(model: Predictor, X: Any, truth: Array, weights: Floats | None) -> It
 
 
 def score(model: Predictor, batches: Iterable[ScoredRows], threshold: float | None = None) -> Evaluation:
-    target, threshold = model.target, model.threshold_or(threshold)
-    task, constant = (
-        target.task.name,
-        target.output(np.broadcast_to(model.calibration.centre, (1, target.outputs))),
-    )
+    threshold = model.threshold_or(threshold)
+    target = model.target
+    task = target.task.name
+    constant = target.output(np.broadcast_to(model.calibration.centre, (1, target.outputs)))
     parts = [
         (
             batch.truth,

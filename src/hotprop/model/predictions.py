@@ -60,13 +60,14 @@ class Predictions:
         weights = np.ones(count)
         if sample_weight is not None:  # in the caller's own units, since they may be counts
             weights = check_weights(sample_weight, count) * np.mean(np.asarray(sample_weight, np.float64))
-        counted, form = np.flatnonzero(weights), model.networks[0].architecture
-        rows = counted[sample(len(counted), _most_rows(max(form.inputs, form.outputs)))]
-        answers = evaluation.answer(model, X if len(rows) == count else take(X, rows), truth[rows], None)
-        places, output = map(
-            np.concatenate, zip(*((each.rows, each.output) for each in answers), strict=True)
+        counted = np.flatnonzero(weights)
+        layers = model.networks[0].architecture
+        rows = counted[sample(len(counted), _most_rows(max(layers.inputs, layers.outputs)))]
+        answers = list(
+            evaluation.answer(model, X if len(rows) == count else take(X, rows), truth[rows], None)
         )
-        kept = rows[places]
+        kept = rows[np.concatenate([each.rows for each in answers])]
+        output = np.concatenate([each.output for each in answers])
         return cls(model, kept, truth[kept], output, weights[kept], len(counted), X, len(rows) - len(kept))
 
     @classmethod
@@ -83,7 +84,8 @@ class Predictions:
         found = cls(model, held.rows[kept], held.truth[kept], held.output[kept], weights, len(held.rows))
         if training is None:
             return found
-        (X, count), truth = _indexable(model, training[0]), model.target.truth(training[1])
+        X, count = _indexable(model, training[0])
+        truth = model.target.truth(training[1])
         # With a validation set, the positions are in that set, and would pick the wrong training rows.
         if held.rows.max() < count == len(truth) and np.array_equal(truth[held.rows], held.truth):
             return replace(found, X=X)

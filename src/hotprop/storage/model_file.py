@@ -165,7 +165,9 @@ def _build_network(data: _NetworkDescription, tensors: Tensors, member: int) -> 
 
 
 def _describe_model(model: Model) -> Any:
-    target, encoding, usual = model.target, _as_data(model.encoding), _as_data(Notation())
+    target = model.target
+    encoding = _as_data(model.encoding)
+    usual = _as_data(Notation())
     for column in (encoding.get("schema") or encoding.get("table") or {"columns": ()})["columns"]:
         if column.get("notation") == usual:  # which keeps a very wide table's file small
             del column["notation"]

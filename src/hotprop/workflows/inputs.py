@@ -47,6 +47,11 @@ class Data(NamedTuple):
 
 def find_data(given: Paths, log: Log) -> Data:
     references = [given] if isinstance(given, str | os.PathLike) else given
+    if not isinstance(references, Sequence) or not all(isinstance(r, str | os.PathLike) for r in references):
+        raise DataError(
+            f"The data must be a file or a folder, or a list of them, not a {type(given).__name__}. "
+            "Give a table in memory, or TableFiles, to an estimator or a model."
+        )
     if not references:
         raise DataError("No files were given.")
     first, *others = (_find(os.fspath(reference), log) for reference in references)
@@ -76,8 +81,12 @@ def check_reads(model: Model, data: Data) -> None:
 
 
 def take_settings(settings: dict[str, Any], kind: type[Settings], is_last: bool = False) -> Settings:
-    """A dataclass of the settings that are named as its fields. They are taken out of `settings`."""
-    found = kind(**{field.name: settings.pop(field.name) for field in fields(kind) if field.name in settings})
+    """A dataclass of the settings that are named as its fields. They are taken out of `settings`.
+
+    None stands for a field's default.
+    """
+    taken = {field.name: settings.pop(field.name) for field in fields(kind) if field.name in settings}
+    found = kind(**{name: value for name, value in taken.items() if value is not None})
     if is_last and settings:
         raise SettingError(f"There is no setting {next(iter(settings))!r}.")
     return found

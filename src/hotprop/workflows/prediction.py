@@ -1,6 +1,6 @@
 """From files to a table of predictions, a batch at a time."""
 
-import warnings
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,10 +17,11 @@ from hotprop.encoding.images.encoding import as_images
 from hotprop.encoding.roles import References, naming_inputs
 from hotprop.encoding.values import read_new
 from hotprop.engines.contract import Inputs
-from hotprop.errors import HotpropWarning, SettingError
+from hotprop.errors import SettingError
 from hotprop.files import PathLike, check_outputs, replacing
 from hotprop.formulas import Array, Floats
 from hotprop.model import Model
+from hotprop.wording import printable, warn
 from hotprop.workflows.inputs import (
     Data,
     Log,
@@ -63,53 +64,74 @@ def predict(
     """
     options = take_settings(reading, ReadOptions, is_last=True)
     model, model_files = find_model(model)
-    found, encoding = find_data(data, log), model.encoding
+    encoding = model.encoding
+    is_images = isinstance(encoding, ImageEncoding)
+    found = find_data(data, log)
     check_reads(model, found)
-    threshold, is_images = model.threshold_or(threshold), isinstance(encoding, ImageEncoding)
+    threshold = model.threshold_or(threshold)
     if preview and not is_images:
         raise SettingError("`preview` shows images, but the model was trained on a table.")
-    if coverage and model.target.classes:
+    if coverage is None:
+        coverage = _usual_coverage(model)
+    elif model.target.classes:
         raise SettingError(f"`coverage` is for regression, but this task is {model.task}.")
     check_outputs([(output, "table"), (preview, "picture")], [*model_files, *found.paths])
 
-    rows, flagged, seen = 0, 0, list[Array]()
+    if found.kind == "tables":
+        chunks = _encoded_tables(model, found, options, ids)
+    else:
+        chunks = _encoded_images(model, found, ids)
+    is_shown = output is None and sys.stdout.isatty()
+    rows = flagged = 0
+    seen: list[Array] = []
     with writing_table(output) as write:
-        for encoded in (
-            _encoded_tables(model, found, options, ids)
-            if found.kind == "tables"
-            else _encoded_images(model, found, ids)
-        ):
-            for some, inputs in model.batches(encoded.inputs):
-                answers = _answers(
-                    model, model.output_of_encoded(inputs), threshold, coverage or _usual_coverage(model)
-                )
-                flags = encoded.flagged[some]
-                if is_images and flags.any():
-                    answers = {name: np.ma.array(column, mask=flags) for name, column in answers.items()}
-                answers["blank" if is_images else "out_of_range"] = flags
-                write(
-                    {
-                        name + "_input" * (name in answers): column[some]
-                        for name, column in encoded.ids.items()
-                    }
-                    | answers
-                )
+        for encoded in chunks:
+            for columns in _predicted(model, encoded, threshold, coverage):
+                write(_for_a_terminal(columns) if is_shown else columns)
             rows += len(encoded.flagged)
             flagged += int(encoded.flagged.sum())
-            seen.extend(encoded.inputs[: MAX_PREVIEWED - len(seen)] if preview else ())
-    if flagged:
-        meaning = (
-            "images are blank, so they have no prediction"
-            if is_images
-            else "rows lie outside the training data. See the column out_of_range"
-        )
-        warnings.warn(f"{flagged:,} of {rows:,} {meaning}.", HotpropWarning, stacklevel=2)
+            if preview:
+                seen.extend(encoded.inputs[: MAX_PREVIEWED - len(seen)])
+    if flagged and is_images:
+        warn(f"{flagged:,} of {rows:,} images are blank, so they have no prediction.")
+    elif flagged:
+        warn(f"{flagged:,} of {rows:,} rows lie outside the training data. See the column out_of_range.")
     if preview and isinstance(encoding, ImageEncoding):
         with replacing(preview, "picture") as scratch:
             encoding.preview(np.array(seen)).save(scratch, "PNG")
         log(f"Wrote {preview}: the first {len(seen)} image(s) as the network saw them.")
     if output:
         log(f"Wrote {rows:,} predictions to {output}.")
+
+
+def _predicted(
+    model: Model, encoded: _Encoded, threshold: float | None, coverage: float | None
+) -> Iterator[Columns]:
+    for rows, inputs in model.batches(encoded.inputs):
+        answers = _answers(model, model.output_of_encoded(inputs), threshold, coverage)
+        flags = encoded.flagged[rows]
+        if not isinstance(model.encoding, ImageEncoding):
+            answers["out_of_range"] = flags
+        else:
+            if flags.any():
+                answers = {name: np.ma.array(column, mask=flags) for name, column in answers.items()}
+            answers["blank"] = flags
+        ids = {
+            f"{name}_input" if name in answers else name: cells[rows] for name, cells in encoded.ids.items()
+        }
+        yield ids | answers
+
+
+def _for_a_terminal(columns: Columns) -> Columns:
+    """Names, labels and carried cells are others' text, which a terminal must show and not obey."""
+
+    def shown(column: Any) -> Any:
+        if isinstance(column, np.ndarray) and column.dtype != object:
+            return column
+        cells = column if isinstance(column, list) else column.tolist()
+        return [printable(cell) if cell else None for cell in cells]
+
+    return {printable(name): shown(column) for name, column in columns.items()}
 
 
 def _encoded_tables(model: Model, data: Data, options: ReadOptions, ids: References) -> Iterator[_Encoded]:
@@ -168,11 +190,11 @@ def _answers(model: Model, output: Floats, threshold: float | None, coverage: fl
     parts = {"prediction": target.decide(output, threshold)}
     if target.classes:
         parts["probability"] = output.astype(np.float32)
-    elif coverage:
+    elif coverage is not None:
         parts |= model.interval(output, coverage)._asdict()
-    suffixes = (
-        [f"_{name}" for name in target.names or range(1, target.columns + 1)] if target.columns > 1 else [""]
-    )
+    suffixes = [""]
+    if target.columns > 1:
+        suffixes = [f"_{name}" for name in target.names or range(1, target.columns + 1)]
     return {
         part + suffix: _writable(column)
         for part, values in parts.items()

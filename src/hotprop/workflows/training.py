@@ -1,7 +1,6 @@
 """From files to a saved and scored model."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -18,7 +17,7 @@ from hotprop.encoding.roles import References, Roles, named_as_target
 from hotprop.encoding.schema import Schema
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.encoding.values import Values
-from hotprop.errors import DataError, HotpropWarning, SettingError
+from hotprop.errors import DataError, SettingError
 from hotprop.files import PathLike, unused_name
 from hotprop.model import Model
 from hotprop.model.model import check_threshold
@@ -27,10 +26,11 @@ from hotprop.recipes.images import fit_images
 from hotprop.recipes.options import Options
 from hotprop.recipes.streaming import fit_stream, open_training_files
 from hotprop.recipes.tables import fit_table
-from hotprop.wording import listed
+from hotprop.wording import listed, warn
 from hotprop.workflows.evaluation import Results, check_report, results_on, write_report
 from hotprop.workflows.inputs import Data, LabelledImages, Log, Paths, find_data, silent, take_settings
 
+TASKS = ("classification", "regression", "binary", "multiclass", "multilabel")
 MAX_CELLS_IN_MEMORY = 25_000_000  # about 1 GB at the peak of a fit; fixed, so every machine gives one model
 
 
@@ -72,10 +72,13 @@ def train(
 
     The `settings` are the command line's options: the fields of `TableSettings`, `ReadOptions` and `Options`.
     """
+    if task not in (None, *TASKS):
+        raise SettingError(f"`task` is one of {', '.join(TASKS)}; got {task!r}.")
     table = take_settings(settings, TableSettings)
     reading = take_settings(settings, ReadOptions)
     options = take_settings(settings, Options, is_last=True)
-    found, tested = find_data(data, log), find_data(test, log) if test else None
+    found = find_data(data, log)
+    tested = None if test is None else find_data(test, log)
     inputs = [*found.paths, *(tested.paths if tested else ())]
     check_report(report, [(output, "model"), (options.checkpoint, None)], inputs)
     if found.kind == "tables":
@@ -87,9 +90,9 @@ def train(
     log(_task_in_words(prepared, task))
 
     name, examples = _test_examples(tested, prepared, reading, table.weight) if tested else ("", None)
-    model = fit_and_save(prepared.fit, output, log, {"threshold": threshold} if threshold else {})
-    for history in [history for history in model.record.histories if history.rate_verdict][:1]:
-        warnings.warn(history.explain(), HotpropWarning, stacklevel=2)
+    model = fit_and_save(prepared.fit, output, log, {"threshold": float(threshold)} if threshold else {})
+    if faulty := [history for history in model.record.histories if history.rate_verdict]:
+        warn(faulty[0].explain())
     results = results_on(model, examples, name)
     write_report(report, model, str(found), examples, prepared.examples, None, log)
     return results
@@ -121,10 +124,15 @@ def _prepare_tables(
         _check_pixel_columns(files, roles, table, math.prod(shape))
     if table.target in ((), []):
         log(f"With no `target`, the target is {files.names[roles.targets[0]]!r}.")
-    is_classification = True if shape else None if task is None else task != "regression"
+    is_classification = None if task is None else task != "regression"
     is_streamed = _is_streamed(files, table)
     labelled, started = open_training_files(
-        files, roles, is_classification, options, is_whole=not is_streamed, keep_spelling=True
+        files,
+        roles,
+        True if shape else is_classification,
+        options,
+        is_whole=not is_streamed,
+        keep_spelling=True,
     )
     target, schema = labelled.target, labelled.schema
     if is_streamed:
@@ -199,10 +207,13 @@ def _test_examples(
 
 def _task_in_words(prepared: Prepared, asked: str | None) -> str:
     target = prepared.target
-    task, names = target.task.name, listed(target.names or ())
+    task = target.task.name
+    names = listed(target.names or ())
     if asked not in (None, "classification", task):
         raise SettingError(f"`task` is {asked}, but the values of {names or 'the labels'} make it {task}.")
-    message = f"Task: {task}" + " classification" * bool(target.classes) + f" of {names}" * bool(names)
+    message = f"Task: {task} classification" if target.classes else f"Task: {task}"
+    if names:
+        message += f" of {names}"
     message += f", from {prepared.description}."
     if len(target.classes) == 1:
         classes = target.classes[0].tolist()
