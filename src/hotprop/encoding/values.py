@@ -19,8 +19,8 @@ from hotprop.grammar.numbers import is_currency
 CACHED_CELLS = 1 << 15  # a piece's temporaries stay in the processor's cache
 GATHERED_CELLS = 1 << 21  # separate columns are gathered in larger pieces, as each costs a Python call
 # A spreadsheet counts dates in days. Only 1927 to 2118 are believed, so that a year can't pass for one.
-_SERIALS = (10_000, 80_000)
-_SERIAL_OF_1970 = 25_569
+SERIALS = (10_000, 80_000)
+SERIAL_OF_1970 = 25_569
 _EPOCH = np.datetime64(0, "us")
 _MICROSECOND = np.timedelta64(1, "us")
 
@@ -164,7 +164,8 @@ def _from_typed(cells: Typed, column: Column) -> Quantity:
 
 
 def _from_text(text: Text, column: Column, locale: Callable[[], Locale]) -> Quantity:
-    meanings, units = parsing.meanings(text), column.notation.units
+    meanings = parsing.meanings(text)
+    units = column.notation.units
     values = [meaning.first if meaning.first == meaning.first else meaning.second for meaning in meanings]
     is_own = _is_own_kind(column)
     ambiguous = [
@@ -175,7 +176,8 @@ def _from_text(text: Text, column: Column, locale: Callable[[], Locale]) -> Quan
     if ambiguous and (locale().day_first if column.kind == "date" else locale().decimal == ","):
         for at in ambiguous:
             values[at] = meanings[at].second
-    read, words = np.array(values), [""] * len(values)
+    read = np.array(values)
+    words = [""] * len(values)
     if column.kind == "date":
         read /= MICROSECONDS_A_DAY
     others: dict[str, list[int]] = {}
@@ -212,8 +214,8 @@ def _converted(values: Floats, kind: str, column: Column) -> Floats:
         days, rest = np.divmod(values, MICROSECONDS_A_DAY)
         return np.where(np.isin(days, list(EPOCH_DAYS)), rest / 1e6, np.nan)
     if kind == "number" and column.kind == "date":
-        is_serial = (values >= _SERIALS[0]) & (values <= _SERIALS[1])
-        serials = np.round((values - _SERIAL_OF_1970) * SECONDS_A_DAY) * 1e6
+        is_serial = (values >= SERIALS[0]) & (values <= SERIALS[1])
+        serials = np.round((values - SERIAL_OF_1970) * SECONDS_A_DAY) * 1e6
         return np.where(is_serial, serials, parsing.compact_dates(values)) / MICROSECONDS_A_DAY
     if kind == "number" and column.kind == "time":  # a share of a day
         return np.where((values >= 0) & (values < 1), np.round(values * SECONDS_A_DAY, 3), np.nan)

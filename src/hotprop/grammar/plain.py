@@ -41,7 +41,8 @@ _HALF = " ?[AaPp][Mm]"
 _CLOCK = f"([0-9]{{1,3}}{_MINUTES}|(0?[0-9]|1[0-2]){_MINUTES}{_HALF}){_ZONE}"
 TIME = f"{_CLOCK}|(0?[0-9]|1[0-2]){_HALF}"
 _DAY = f"({WEEKDAY})?({YEAR_FIRST}|{_NAMED_MONTH_FIRST}|{NAMED_MONTH_SECOND}|{YEAR_LAST})"
-DATE = f"{_DAY}((T|,? ){_CLOCK})?|{YEAR_AND_MONTH}|{MONTH_AND_YEAR}|{QUARTER}"
+_ISO = f"{_YEAR}[-/.]{_FIELD}[-/.]{_FIELD}T{_CLOCK}"
+DATE = f"{_ISO}|{_DAY}(,? {_CLOCK})?|{YEAR_AND_MONTH}|{MONTH_AND_YEAR}|{QUARTER}"
 BARE_NUMBER = r"[0-9]{1,99}(\.[0-9]{0,99})?"
 
 
@@ -67,12 +68,18 @@ def _digits(mark: str) -> str:
 
 
 _UNIT = "[A-Za-z]|[A-Za-z°µμ/]([A-Za-z°/·. ]{0,10}[A-Za-z°23²³])\\.?|°"
-_NUMBER = f"{number('.,')}|{number('.,', CURRENCY, f'{CURRENCY}|{_UNIT}')}"
-VALUE = f"{number('.,')}|{DATE}|{TIME}"
+_WITH_UNIT = number(".,", CURRENCY, f"{CURRENCY}|{_UNIT}")
+VALUE = f"{number('.,')}|{_WITH_UNIT}|{DATE}|{TIME}"
 # Other text like this may be a value to the whole grammar, so a graph must not take it for a word.
 MAYBE_VALUE = "[^a-zA-Z<>+]*[1-9]([^a-zA-Z<>+0-9]*[0-9]){4}[^a-zA-Z<>+]*"
 
-_PATTERNS = {"number": _NUMBER, "date": DATE, "time": TIME, "word": f"{VALUE}|{MAYBE_VALUE}"}
+_PATTERNS = {
+    "number": number(".,"),
+    "unit": _WITH_UNIT,
+    "date": DATE,
+    "time": TIME,
+    "word": f"{VALUE}|{MAYBE_VALUE}",
+}
 _DIGIT = re.compile("[0-9]")
 _SHORT_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?")
 
@@ -84,7 +91,7 @@ def is_plain(cell: str, meaning: Meaning) -> bool:
     if meaning.kind == "word":
         return cell == tidy(cell) and not (_DIGIT.search(cell) and _pattern("word").fullmatch(cell))
     if meaning.kind in _PATTERNS:
-        return bool(_pattern(meaning.kind).fullmatch(cell))
+        return bool(_pattern("unit" if meaning.unit else meaning.kind).fullmatch(cell))
     return cell in MISSING or cell in BOOLEANS
 
 

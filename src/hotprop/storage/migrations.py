@@ -9,6 +9,7 @@ from hotprop.encoding.schema import CLOCK
 from hotprop.encoding.statistics import LARGEST
 from hotprop.errors import require
 from hotprop.formulas.embedding import TABLE_WIDTH
+from hotprop.grammar import MISSING_WORDS
 from hotprop.storage.container import Tensors
 
 Data = dict[str, Any]
@@ -20,7 +21,8 @@ def _from_version_1(description: Data, tensors: Tensors) -> None:
     """It had one record for numbers and dates together, and kept how a file was read among the notes."""
     if (model := description["model"]) is None:
         return
-    old, file = model["encoding"], model["notes"].get("table")
+    old = model["encoding"]
+    file = model["notes"].get("table")
     if isinstance(file, dict) and file.keys() == {"kinds", "names", "targets", "decimal", "day_first"}:
         del model["notes"]["table"]
     else:
@@ -53,13 +55,12 @@ def _schema(columns: list[Data], dtype: str | None, file: Data | None) -> Data:
 
 def _column(column: Data, file: Data) -> Data:
     has_words = bool(column.get("gap_words"))
+    may_be_time = column["kind"] == "number" and not has_words  # times of day were numbers
     notation = {
         "locale": {
             key: file.get(key) if column.get(key) is None else column[key] for key in ("decimal", "day_first")
         },
-        "units": [""]
-        if has_words or column["kind"] != "number"
-        else ["", CLOCK],  # times of day were numbers
+        "units": ["", CLOCK] if may_be_time else [""],
         "has_words": has_words,
         "is_text": bool(column.get("decimal")),
     }
@@ -75,7 +76,8 @@ def _column(column: Data, file: Data) -> Data:
 
 def _number_block(numbers: Data, kind: str, features: list[int]) -> Data:
     place = {feature: at for at, feature in enumerate(features)}
-    gapped, count = set(numbers["gapped"]), len(numbers["parts"])
+    gapped = set(numbers["gapped"])
+    count = len(numbers["parts"])
     require(
         all(0 <= feature < count for feature in (*gapped, *numbers["binned"])), "an index is out of range"
     )
@@ -96,7 +98,7 @@ def _number_block(numbers: Data, kind: str, features: list[int]) -> Data:
 
 def _category(category: Data) -> Data:
     return {name: category[name] for name in ("column", "levels", "codes")} | {
-        "missing_share": _UNKNOWN_SHARE,
+        "missing_share": _UNKNOWN_SHARE * any(each.strip() in MISSING_WORDS for each in category["codes"]),
         "unknown_share": 0.0 if category["closed"] else _UNKNOWN_SHARE,
         "flags_unknown": category["closed"],
     }
@@ -108,7 +110,9 @@ def _regroup_inputs(
     """Put a network's inputs in the order of the blocks: numbers, dates, and then categories."""
     scales, tables, weights = (f"{member}.{name}" for name in ("scales", "tables", "weights.0"))
     require(tensors[weights].size and tensors[scales].size, "a network has no inputs")
-    plain, curves, count = [], [], len(numbers["parts"])
+    count = len(numbers["parts"])
+    plain = []
+    curves = []
     for group in groups:
         features = set(group)
         plain += group + [count + at for at, feature in enumerate(numbers["gapped"]) if feature in features]

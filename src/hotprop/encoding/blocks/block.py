@@ -15,6 +15,7 @@ from hotprop.formulas.embedding import Lookup
 FALSE_ALARM_SHARE = 0.006  # of ordinary rows, for each cause of a flag: range, missing cells and new levels
 MIN_TELLING_ROWS = 3  # fewer say nothing of a column as a whole
 MIN_SURPRISE = 14  # −log of the chance that ordinary rows would look so changed
+MISSING_OBJECTS = ("None", "nan", "<NA>", "NaT")  # as they reach an ONNX graph
 
 
 class GraphValues(Protocol):
@@ -79,10 +80,18 @@ def are_most(counts: Array, totals: Array | int, usual: Floats | float) -> Array
     is_high = counts > totals * (1 + usual) / 2
     if not is_high.any():
         return np.asarray(is_high)
-    share, usual = np.clip(counts / np.maximum(totals, 1), 1e-9, 1 - 1e-9), np.clip(usual, 1e-3, 1 - 1e-3)
+    share = np.clip(counts / np.maximum(totals, 1), 1e-9, 1 - 1e-9)
+    usual = np.clip(usual, 1e-3, 1 - 1e-3)
     divergence = share * np.log(share / usual) + (1 - share) * np.log((1 - share) / (1 - usual))
     return np.asarray(is_high & (totals * divergence > MIN_SURPRISE))
 
 
 def gone_empty(name: object) -> str:
     return f"Column {name!r} is empty in most or all of these rows, unlike in training."
+
+
+def rescaled(name: object, is_larger: bool) -> str:
+    return (
+        f"Column {name!r} is far {'larger' if is_larger else 'smaller'} in most of these rows than in "
+        "training. Has its unit or scale changed?"
+    )

@@ -9,7 +9,14 @@ from typing import Self
 import numpy as np
 
 from hotprop.data.cells import Typed
-from hotprop.encoding.blocks.block import Block, GraphValues, allowed_false_alarms, are_most, gone_empty
+from hotprop.encoding.blocks.block import (
+    MISSING_OBJECTS,
+    Block,
+    GraphValues,
+    allowed_false_alarms,
+    are_most,
+    gone_empty,
+)
 from hotprop.encoding.levels import UNSEEN, Matcher, SpellingCounts, value_of
 from hotprop.encoding.schema import Schema
 from hotprop.encoding.statistics import Statistics
@@ -26,6 +33,7 @@ MAX_LEVELS = 4096
 MIN_LEVEL_ROWS = 2
 MIN_WORD_ROWS = 5  # among numbers, where a word is more often a slip or a remark
 MAX_TINY_ROWS = 20  # in a table this small, a few levels count however rare they are
+LUCKY_ROWS = 2
 LOOKUP_WIDTH = 8
 SCATTERED_ROWS = 2048
 
@@ -40,9 +48,8 @@ class Levels:
         if rows <= MAX_TINY_ROWS and len(self.rows) <= MAX_ONE_HOT and not are_words:
             fewest = 1
         frequent = [level for level, count in self.rows.items() if count >= fewest]
-        self.kept = sorted(frequent, key=lambda level: (-self.rows[level], level.casefold(), level))[
-            :MAX_LEVELS
-        ]
+        frequent.sort(key=lambda level: (-self.rows[level], level.casefold(), level))
+        self.kept = frequent[:MAX_LEVELS]
         self.rare_rows = rows - sum(self.rows[level] for level in self.kept)
 
 
@@ -82,19 +89,17 @@ class Category:
         return np.array(self._matcher.find(text.spellings), np.int32).take(text.codes)
 
     def change(self, values: Values, rows: Array) -> str | None:
-        column, text = values.schema.columns[self.column], values.levels(self.column)
+        column = values.schema.columns[self.column]
+        text = values.levels(self.column)
         if len(text.spellings) <= MAX_LEVELS and all(each and each in self.codes for each in text.spellings):
             return None
         is_missing, is_unknown = self.strangers(values, rows)
-        counts, usual = (
-            np.count_nonzero([is_missing, is_unknown], axis=1),
-            [self.missing_share, self.unknown_share],
-        )
-        is_empty, is_new = are_most(counts, len(rows), np.array(usual))
+        counts = np.count_nonzero([is_missing, is_unknown], axis=1)
+        is_empty, is_new = are_most(counts, len(rows), np.array([self.missing_share, self.unknown_share]))
         if column.kind == "category":
             new = f"Column {column.name!r} holds levels that training never saw in most of these rows."
             return gone_empty(column.name) if is_empty else new if is_new else None
-        if not (is_new or (self.flags_unknown and is_unknown.any())):
+        if not (is_new or (is_unknown.any() and not self.unknown_share)):
             return None
         row = rows[is_unknown.argmax()]
         return (
@@ -117,16 +122,19 @@ class Category:
         """The code of every likely way to write its levels, or a missing cell."""
         twins = [*self.codes, *map(str.strip, self.codes), *MISSING_WORDS, "true", "false", "0", "1"]
         for spelling in self.codes:
-            twins += [spelling.removesuffix(".0"), f"{spelling}.0", f"{spelling} 00:00:00"]
-            twins += [spelling.replace("T", " ")[:length] for length in (10, 19)]  # if it is a date
+            whole = spelling.removesuffix(".0")
+            twins += [whole, f"{spelling}.0"]
             with suppress(ValueError), np.errstate(over="ignore"):
                 twins += [str(float(spelling)), str(float(np.float32(spelling)))]
+            if whole.isdecimal() and len(whole) < 10 and int(whole) % 60 == 0:  # maybe a duration
+                days, minutes = divmod(int(whole) // 60, 24 * 60)
+                twins.append(f"{days} days {minutes // 60:02}:{minutes % 60:02}:00")
         spellings = sorted(letter_cases(twins))
-        return {
-            s: code
-            for s, code in zip(spellings, self._matcher.find(spellings), strict=True)
-            if code != UNSEEN
-        }
+        found = dict(zip(spellings, self._matcher.find(spellings), strict=True))
+        if self.missing_share:  # even if too seldom for a code of its own
+            missing = max(found[""], 0)
+            found |= {each: missing for each in ("", *MISSING_OBJECTS) if each not in self.codes}
+        return {spelling: code for spelling, code in found.items() if code != UNSEEN}
 
     def _refuse_rounded_codes(self, values: Values) -> None:
         if not self._has_long_codes or not isinstance(cells := values.cells(self.column), Typed):
@@ -162,9 +170,14 @@ class CategoryBlock(Block):
         """
         allowed = allowed_false_alarms(rows)
         rare = np.array([each.rare_rows for each in levels.values()])
+
+        def false_alarms(limit: int) -> int:
+            chosen = rare[(rare > 0) & (rare <= max(limit, 1))]
+            # Of many columns, those with the fewest rare rows were partly just lucky.
+            return int(chosen.sum()) + (LUCKY_ROWS * (len(chosen) - 1) if limit else 0)
+
         most_rare = max(
-            (limit for limit in {0, *rare.tolist()} if rare[rare <= max(limit, 1)].sum() <= allowed),
-            default=-1,
+            (limit for limit in {0, *rare.tolist()} if false_alarms(limit) <= allowed), default=-1
         )
         flags_missing = sum(each.rows[""] == 1 for each in levels.values()) <= allowed
         return cls(
@@ -249,8 +262,5 @@ class CategoryBlock(Block):
         """The one-hot categories, the others, and for each of the first the input before its first level."""
         is_one_hot = np.array([each.one_hot for each in self.categories])
         levels = np.array([each.levels for each in self.categories if each.one_hot], np.intp)
-        return (
-            np.flatnonzero(is_one_hot),
-            np.flatnonzero(~is_one_hot),
-            (np.cumsum(levels) - levels - 1)[:, None],
-        )
+        before_levels = np.cumsum(levels) - levels - 1
+        return np.flatnonzero(is_one_hot), np.flatnonzero(~is_one_hot), before_levels[:, None]

@@ -38,6 +38,7 @@ class DateBlock(NumberBlock):
         "weekday": lambda days: np.floor(days + 3) - 7 * np.floor((days + 3) / 7),
         "time of year": lambda days: _fraction(days / DAYS_A_YEAR),
     }
+    DRIFTS: ClassVar[bool] = True
 
     kind: str = "date"
 
@@ -88,17 +89,16 @@ class DateBlock(NumberBlock):
 
 
 @dataclass(frozen=True, eq=False)
-class TimeBlock(NumberBlock):
+class TimeBlock(DateBlock):
     """Seconds since midnight, and the time since noon, in which 23:59 lies next to 00:01."""
 
     KINDS: ClassVar[tuple[str, ...]] = ("time",)
     PARTS: ClassVar[dict[str, Callable[[Value], Value]]] = {
         "time since noon": lambda seconds: _fraction(seconds / SECONDS_A_DAY + 0.5)
     }
+    DRIFTS: ClassVar[bool] = False
 
     kind: str = "time"
-
-    _usual_sizes = staticmethod(_any_size)
 
     @classmethod
     def _parts_of(cls, statistics: Statistics, at: int) -> list[str]:

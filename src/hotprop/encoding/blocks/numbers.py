@@ -17,6 +17,7 @@ from hotprop.encoding.blocks.block import (
     allowed_false_alarms,
     are_most,
     gone_empty,
+    rescaled,
 )
 from hotprop.encoding.blocks.knots import Knots, choose_knots, graph_positions
 from hotprop.encoding.schema import Column, Schema
@@ -30,7 +31,10 @@ LIMIT = 3.0  # no scaled value goes beyond this
 SATURATED = 1e6  # as good as infinite, yet safe to square
 MAX_BINNED = 200  # with more columns none gets a table, as tables make the first layer five times as large
 UNUSUAL_SHARE = 0.1  # of a column's sizes, at each end; a changed scale puts most sizes twice as far out
+FAR_SHARE = 0.009  # of ordinary sizes may be `FAR` times as far out again, so three such rows are telling
+FAR = 5
 MAX_WILD_CELLS = 3
+MIN_RANGE_CELLS = 5  # fewer filled cells, among missing ones, show nothing of a column's range
 
 
 def scaled(x: Value, centre: Value, scale: Value) -> Value:
@@ -48,6 +52,7 @@ class NumberBlock(Block):
 
     KINDS: ClassVar[tuple[str, ...]] = ("number", "boolean")
     PARTS: ClassVar[dict[str, Callable[[Value], Value]]] = {}  # beside "", the value itself
+    DRIFTS: ClassVar[bool] = False  # whether it is natural for new rows to lie beyond the range
 
     columns: list[int]
     parts: list[str]
@@ -68,21 +73,30 @@ class NumberBlock(Block):
     def fit(cls, statistics: Statistics, columns: list[int], bins: int) -> Self:
         """A feature gets at most `bins` quantile bins, or no table if 0."""
         features = [(at, part) for at in columns for part in ("", *cls._parts_of(statistics, at))]
-        columns, parts = [at for at, _ in features], [part for _, part in features]
+        columns = [at for at, _ in features]
+        parts = [part for _, part in features]
         is_whole = np.array([not part for part in parts])
         low, high, missing = statistics.low[columns], statistics.high[columns], statistics.missing[columns]
         ordered = statistics.sample(columns)
-        ordered = cls._features(ordered.T, parts).T if any(parts) else ordered
+        if any(parts):
+            ordered = cls._features(ordered.T, parts).T
         ordered.sort()  # with missing cells last
         # The sample may miss every filled cell of a nearly empty column.
         ordered[:, 0] = np.where(np.isnan(ordered[:, 0]), low, ordered[:, 0])
+        # A lone value may be a private one, and only its presence can be learned from.
+        is_lone = low == high
+        lone, step = _roughly(low[is_lone])
+        ordered[is_lone] = np.where(np.isnan(ordered[is_lone]), np.nan, lone[:, None])
+        low[is_lone] = high[is_lone] = lone
         filled = np.count_nonzero(ordered == ordered, axis=1)
         centre, scale, varying = _centre_and_scale(ordered, filled, high - low)
 
         ends = [_at_rank(ordered, rank) for rank in (0, np.minimum(1, filled - 1), filled - 2, filled - 1)]
         margin = least_margin(np.array(ends)[:, is_whole], ordered.shape[1])
         low, high = plausible_range(low, high, varying * statistics.rows / ordered.shape[1], margin)
-        low[~is_whole], high[~is_whole] = -LARGEST, LARGEST
+        low[is_lone], high[is_lone] = lone - step, lone + step
+        is_unbounded = ~is_whole | ((missing > 0) & (statistics.rows - missing < MIN_RANGE_CELLS))
+        low[is_unbounded], high[is_unbounded] = -LARGEST, LARGEST
         lone_rows = np.unique(statistics.missing_row[columns][missing == 1])
 
         steps = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1)
@@ -146,22 +160,34 @@ class NumberBlock(Block):
     def changes(self, values: Values, rows: Array) -> list[str]:
         if len(rows) < MIN_TELLING_ROWS:
             return []
-        sizes = abs(values.take(self.columns, rows))
+        x = values.take(self.columns, rows)
+        sizes = abs(x)
         is_counted = sizes > 0
-        counts = np.array(
-            [np.isnan(sizes), is_counted & (sizes < self.small), sizes > self.large, is_counted]
-        ).sum(axis=1)
-        if counts[:3].max() < MIN_TELLING_ROWS:
-            return []
-        is_empty = are_most(counts[0], len(rows), self.missing_share)
-        is_rescaled = are_most(counts[1:3], counts[3], UNUSUAL_SHARE)
-        columns = values.schema.columns
-        found = [gone_empty(columns[self.columns[at]].name) for at in np.flatnonzero(is_empty)]
-        return found + [
-            f"Column {columns[self.columns[at]].name!r} is far {('smaller', 'larger')[side]} in most of "
-            "these rows than in training. Has its unit or scale changed?"
-            for side, at in np.argwhere(is_rescaled)
+        signs = [
+            np.isnan(x),
+            (x < self.low) | (x > self.high),
+            is_counted & (sizes < self.small),
+            sizes > self.large,
         ]
+        counts = np.array(signs).sum(axis=1)
+        if counts.max() < MIN_TELLING_ROWS:
+            return []
+        missing, outside = counts[:2]
+        counted = is_counted.sum(axis=0)
+        far = np.array([is_counted & (sizes < self.small / FAR), sizes / FAR > self.large]).sum(axis=1)
+        is_rescaled = are_most(counts[2:], counted, UNUSUAL_SHARE) | are_most(far, counted, FAR_SHARE)
+        is_moved = are_most(outside, len(rows) - missing, UNUSUAL_SHARE) & ~is_rescaled.any(axis=0)
+        names = [values.schema.columns[at].name for at in self.columns]
+        found = [
+            gone_empty(names[at]) for at in np.flatnonzero(are_most(missing, len(rows), self.missing_share))
+        ]
+        found += [rescaled(names[at], is_larger) for is_larger, at in np.argwhere(is_rescaled)]
+        if not self.DRIFTS:
+            found += [
+                f"Column {names[at]!r} lies well outside its training range in most of these rows."
+                for at in np.flatnonzero(is_moved)
+            ]
+        return found
 
     def notes(self, statistics: Statistics) -> dict[int, str]:
         notes: dict[int, str] = {}
@@ -173,10 +199,10 @@ class NumberBlock(Block):
             if part:
                 notes[at] += f"; {part}"
             else:
-                notes[at] = f"{self._shown(column, low)} to {self._shown(column, high)}"
-                notes[at] += f" {column.notation.units[0]}".rstrip() + f"; {missing:,} missing" * bool(
-                    missing
-                )
+                span = f"{self._shown(column, low)} to {self._shown(column, high)} {column.notation.units[0]}"
+                notes[at] = span.rstrip() if low < high else "one value"
+                if missing:
+                    notes[at] += f"; {missing:,} missing"
         return notes
 
     def check(self, schema: Schema) -> None:
@@ -266,6 +292,12 @@ def plausible_range(low: Floats, high: Floats, varying_rows: Array, margin: floa
         shares = np.maximum(0.5 + 50 / np.maximum(varying_rows, 1), min(margin, 1e6))
         margins = np.maximum(high - low, 1e-9 * abs(high)) * shares
     return np.maximum(low - margins, -LARGEST), np.minimum(high + margins, LARGEST)
+
+
+def _roughly(x: Floats) -> tuple[Floats, Floats]:
+    """To two significant digits, and the size of the second."""
+    step = 10.0 ** (np.floor(np.log10(np.where(abs(x) > 1 / LARGEST, abs(x), 1))) - 1)
+    return np.rint(x / step) * step, step
 
 
 def _centre_and_scale(ordered: Floats, filled: Array, span: Floats) -> tuple[Floats, Floats, Array]:

@@ -5,13 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from hotprop.encoding.blocks.block import allowed_false_alarms
-from hotprop.encoding.blocks.numbers import NumberBlock, least_margin, plausible_range, scaled
+from hotprop.encoding.blocks.block import MIN_TELLING_ROWS, allowed_false_alarms, are_most, rescaled
+from hotprop.encoding.blocks.numbers import UNUSUAL_SHARE, NumberBlock, least_margin, plausible_range, scaled
 from hotprop.encoding.schema import Schema
 from hotprop.encoding.statistics import LARGEST
 from hotprop.encoding.values import Values
 from hotprop.errors import require
 from hotprop.formulas import Array, Floats
+
+FAR_RATIO = 30  # to a column's geometric mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,8 @@ class SparseBlock(NumberBlock):
         is_missing = np.isnan(matrix.data)
         missing = np.bincount(matrix.indices[is_missing], minlength=width)
         is_filled = (matrix.data != 0) & ~is_missing
-        at, x = matrix.indices[is_filled], matrix.data[is_filled].astype(float).clip(-LARGEST, LARGEST)
+        at = matrix.indices[is_filled]
+        x = matrix.data[is_filled].astype(float).clip(-LARGEST, LARGEST)
         filled = np.bincount(at, minlength=width)
         # The geometric mean shrugs off a wild cell nearly as the median does, and needs no sort.
         scale = np.exp(np.bincount(at, np.log(abs(x)), width) / np.maximum(filled, 1))
@@ -70,12 +73,23 @@ class SparseBlock(NumberBlock):
         return sparse.hstack([inputs, like_input(is_missing)[:, self.indicated]], format="csr")
 
     def unfamiliar(self, values: Values) -> Array:
-        matrix, flagged = _matrix(values, self.columns), np.zeros(values.rows, bool)
+        matrix = _matrix(values, self.columns)
+        flagged = np.zeros(values.rows, bool)
         flagged[_rows_of(matrix, self._is_unfamiliar(matrix.data, matrix.indices))] = True
         return flagged
 
     def changes(self, values: Values, rows: Array) -> list[str]:
-        return []  # most columns of a few rows are all zeros, which say nothing
+        """Only the cells that are not zero say anything."""
+        if len(rows) < MIN_TELLING_ROWS or not values.chunk.is_sparse:
+            return []
+        piece = values.chunk.matrix[rows]
+        piece = piece if len(self.columns) == values.chunk.width else piece[:, self.columns]
+        is_filled = abs(piece.data.astype(float)) > 0
+        features, places = np.unique(piece.indices[is_filled], return_inverse=True)
+        sizes = np.log(abs(piece.data[is_filled].astype(float))) - np.log(self.scale[features])[places]
+        counts = [np.bincount(places, side * sizes > np.log(FAR_RATIO), len(features)) for side in (-1, 1)]
+        is_rescaled = are_most(np.array(counts), np.bincount(places, minlength=len(features)), UNUSUAL_SHARE)
+        return [rescaled(self.columns[features[at]], is_larger) for is_larger, at in np.argwhere(is_rescaled)]
 
     def check(self, schema: Schema) -> None:
         super().check(schema)

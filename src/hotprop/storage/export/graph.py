@@ -25,7 +25,7 @@ _OPERATORS = {
     "absolute": "Abs", "maximum": "Max", "minimum": "Min", "floor": "Floor", "rint": "Round",
     "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "tanh": "Tanh", "matmul": "MatMul",
     "less": "Less", "less_equal": "LessOrEqual", "greater": "Greater", "greater_equal": "GreaterOrEqual",
-    "equal": "Equal", "isnan": "IsNaN", "bitwise_and": "And",
+    "equal": "Equal", "isnan": "IsNaN", "bitwise_and": "And", "bitwise_or": "Or", "invert": "Not",
 }  # fmt: skip
 
 

@@ -1,11 +1,14 @@
 """A table's inputs in the graph, read as its schema says. Each block adds its own part."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from hotprop import grammar
+from hotprop.encoding.blocks.block import MISSING_OBJECTS
 from hotprop.encoding.schema import CLOCK, Column, Schema
 from hotprop.encoding.table import TableEncoding
 from hotprop.errors import SettingError
@@ -14,6 +17,7 @@ from hotprop.storage.export import text
 from hotprop.storage.export.graph import STRING, Builder
 
 _READERS = {"number": text.numbers, "boolean": text.numbers, "date": text.days, "time": text.seconds}
+_DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
 def encode_table(builder: Builder, encoding: TableEncoding) -> tuple[Value, Value]:
@@ -57,24 +61,20 @@ class _GraphValues:
         cells, column = self._cells(at), self._columns[at]
         if cells.dtype != STRING:
             return _look_up_numbers(cells, table)
-        # ONNX has no missing value, and ONNX Runtime spells a Python object as `str` does.
-        if column.kind == "category" and table.get("None", table.get("")) != table.get("", table.get("None")):
-            raise _refusal(
-                column,
-                "it has both missing cells and the level 'None', which ONNX Runtime spells alike",
-                "Rename the level",
-            )
-        if column.notation.is_zoned and column.kind == "category":
-            raise _refusal(column, "its levels are times with a zone", "Convert it to text")
-        table = {"None": table.get("", 0), **table}
+        table = _with_missing_objects(column, table)
+        tidied = text.stripped(cells)
         exact = text.look_up(cells, table, -1)
-        codes = np.where(exact < 0, text.look_up(text.stripped(cells), table, 0), exact)
+        codes: Value = np.where(exact < 0, text.look_up(tidied, table, 0), exact)
         if column.kind == "category":
+            if moments := _by_moment(table):
+                codes = np.where(codes == 0, text.look_up(text.moments(cells), moments, 0), codes)
             return codes
         no_word = table.get("", 0)
-        return np.where(
-            np.isnan(self._quantity(at)), np.where(text.is_missing(cells), no_word, codes), no_word
-        )
+        codes = np.where(np.isnan(self._quantity(at)) & ~text.is_missing(cells), codes, no_word)
+        for unit in column.notation.units[1:]:
+            if unit not in ("", CLOCK):
+                codes = np.where(text.has_unit(tidied, unit), table.get(unit, 0), codes)
+        return codes
 
     def _cells(self, at: int) -> Value:
         return self._inputs[at] if self._matrix is None else self._matrix.columns([at])
@@ -82,7 +82,7 @@ class _GraphValues:
     def _quantity(self, at: int) -> Value:
         cells, column = self._cells(at), self._columns[at]
         if cells.dtype != STRING:
-            return text.compact_days(cells.astype(np.float64)) if column.kind == "date" else cells
+            return text.days_of_numbers(cells.astype(np.float64)) if column.kind == "date" else cells
         if not column.notation.is_plain:
             written = {"date": "2024-03-09 14:30", "time": "14:30:05"}.get(column.kind, "1234.5")
             raise _refusal(
@@ -96,12 +96,29 @@ class _GraphValues:
 def _input_type(column: Column) -> np.dtype[Any]:
     """Any number may be missing, which only a float can say. Numbers that were spelt out stay text."""
     notation = column.notation
-    is_text = (
-        notation.has_words
-        or (len(notation.units) > 1 and CLOCK not in notation.units)
-        or (notation.is_text and column.kind == "number")
-    )
+    has_units = bool(set(notation.units) - {"", CLOCK})
+    is_text = notation.has_words or has_units or (notation.is_text and column.kind == "number")
     return np.dtype(np.float64) if column.kind in ("number", "boolean") and not is_text else STRING
+
+
+def _with_missing_objects(column: Column, table: Mapping[str, int]) -> Mapping[str, int]:
+    """ONNX has no missing value, and ONNX Runtime spells a Python object as `str` does."""
+    if column.kind != "category" or "" not in table:
+        return table
+    for spelling in MISSING_OBJECTS:
+        if table.get(spelling, table[""]) != table[""]:
+            raise _refusal(
+                column,
+                f"it has both missing cells and the level {spelling!r}, which ONNX Runtime spells alike",
+                "Rename the level",
+            )
+    return dict.fromkeys(MISSING_OBJECTS, table[""]) | dict(table)
+
+
+def _by_moment(table: Mapping[str, int]) -> dict[float, int]:
+    """The codes of levels that are dates, which may be fed in any time zone."""
+    meanings = ((grammar.parse(spelling), code) for spelling, code in table.items() if _DATE.match(spelling))
+    return {meaning.first: code for meaning, code in meanings if meaning.kind == "date"}
 
 
 def _look_up_numbers(cells: Value, table: Mapping[str, int]) -> Value:
