@@ -170,6 +170,7 @@ class ImageEncoding:
                 len(glyphs.means) == len(glyphs.variances) in (0, math.prod(self.shape[:2])),
                 "the glyphs have another size",
             )
+            require(glyphs.limits or not glyphs.means, "coarse glyphs have no limits")
         return Embedding(math.prod(self.shape))
 
     def _stacked(self, images: Pixels) -> Pixels:
