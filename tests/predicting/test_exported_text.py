@@ -84,6 +84,9 @@ COLUMNS = {
         ("<0.4", "V58", "1-2")[at % 3] if at % 5 == 0 else str(at % 41) for at in range(ROWS)
     ],
     "months": MOMENTS.to_period("M"),
+    "years": MOMENTS.to_period("Y"),
+    "weeks": MOMENTS.to_period("W"),
+    "years as levels": pd.Categorical(MOMENTS.to_period("Y")),
     "quarters": MOMENTS.to_period("Q"),
     "twelve hours": MOMENTS.strftime("%b %d, %Y %I:%M %p"),
     "zoned levels": pd.Categorical(MOMENTS[np.arange(ROWS) % 4].tz_localize("Asia/Tokyo")),

@@ -34,6 +34,7 @@ YEAR_LAST = f"{_FIELD}{_MARK}{_FIELD}{_MARK}{_ANY_YEAR}"
 YEAR_AND_MONTH = f"{_YEAR}([-/][0-9]{{2}}|{_MARK}{MONTH})"
 MONTH_AND_YEAR = f"({_FIELD}/|{MONTH}{_MARK}){_YEAR}"
 QUARTER = f"{_YEAR}[- ]?Q[1-4]"
+WEEK = "/".join([f"{_YEAR}-[0-9]{{2}}-[0-9]{{2}}"] * 2)  # its first and last days, as pandas writes it
 
 _ZONE = "( ?(Z|UTC|GMT)?([-+][0-9]{2}(:?[0-9]{2}){0,2})?)"
 _MINUTES = r":[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?"
@@ -42,7 +43,7 @@ _CLOCK = f"([0-9]{{1,3}}{_MINUTES}|(0?[0-9]|1[0-2]){_MINUTES}{_HALF}){_ZONE}"
 TIME = f"{_CLOCK}|(0?[0-9]|1[0-2]){_HALF}"
 _DAY = f"({WEEKDAY})?({YEAR_FIRST}|{_NAMED_MONTH_FIRST}|{NAMED_MONTH_SECOND}|{YEAR_LAST})"
 _ISO = f"{_YEAR}[-/.]{_FIELD}[-/.]{_FIELD}T{_CLOCK}"
-DATE = f"{_ISO}|{_DAY}(,? {_CLOCK})?|{YEAR_AND_MONTH}|{MONTH_AND_YEAR}|{QUARTER}"
+DATE = f"{_ISO}|{_DAY}(,? {_CLOCK})?|{YEAR_AND_MONTH}|{MONTH_AND_YEAR}|{QUARTER}|{WEEK}"
 BARE_NUMBER = r"[0-9]{1,99}(\.[0-9]{0,99})?"
 
 

@@ -72,6 +72,8 @@ def seconds(text: Value, column: Column) -> Value:
 def days(text: Value, column: Column) -> Value:
     """Since 1970 in UTC."""
     text = stripped(text)
+    if not column.notation.has_words:
+        text = _years_as_dates(text)
     found = _microseconds(text, column.notation.locale.day_first) / MICROSECONDS_A_DAY
     found = np.where(found < np.inf, found, days_of_numbers(_stray_number(text, column)))
     return np.where(found < np.inf, found, _unparsed(text, column, {}))
@@ -89,7 +91,12 @@ def days_of_numbers(x: Value) -> Value:
 
 def moments(text: Value) -> Value:
     """Microseconds since 1970 in UTC, for dates that can be read in only one way."""
-    return _microseconds(stripped(text), None)
+    return _microseconds(_years_as_dates(stripped(text)), None)
+
+
+def _years_as_dates(text: Value) -> Value:
+    """A yearly pandas period is spelt as a bare year."""
+    return np.where(_fits(text, "[12][0-9]{3}"), _joined(text, "-01-01"), text)
 
 
 def _number(text: Value, units: list[str], decimal: str | None) -> Value:
@@ -151,6 +158,7 @@ def _microseconds(text: Value, day_first: bool | None) -> Value:
     """Since 1970 in UTC. It is infinite for what is no date, or for one whose order is unknown."""
     is_date = _fits(text, plain.DATE)
     text = np.where(is_date, text, "1970-01-01")
+    text = np.where(_fits(text, plain.WEEK), _cut(text, "/")[0], text)
     text = np.where(_fits(text, f"{plain.WEEKDAY}.*"), _pieces(text, " ", 2)[1], text)
 
     def is_like(pattern: str) -> Value:
