@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import hotprop
-from hotprop.engines.native import prediction, source
+from hotprop.engines.native import input_layout, prediction
 from hotprop.formulas.architecture import Parameters
 from hotprop.formulas.embedding import Embedding, Lookup
 
@@ -129,11 +129,11 @@ def assert_near(actual, expected, share, floor=0.0):
 
 def treat_small_as_large(monkeypatch):
     """So that small cases skip zeros, and share their predictions among threads and calls."""
-    monkeypatch.setattr(source, "FEWEST_TO_LIST", 1)
-    monkeypatch.setattr(source, "FEWEST_TO_SAMPLE", source.ROWS_SAMPLED)
-    monkeypatch.setattr(source, "LISTING_COST", 0)
-    monkeypatch.setattr(prediction, "PRODUCTS_FOR_A_THREAD", 1)
-    monkeypatch.setattr(prediction, "PRODUCTS_FOR_A_CALL", 10**5)
+    monkeypatch.setattr(input_layout, "MIN_SPARSE_COLUMNS", 1)
+    monkeypatch.setattr(input_layout, "MIN_ROWS_TO_SAMPLE", input_layout.ROWS_SAMPLED)
+    monkeypatch.setattr(input_layout, "SPARSE_PACKING_COST", 0)
+    monkeypatch.setattr(prediction, "PRODUCTS_PER_THREAD", 1)
+    monkeypatch.setattr(prediction, "PRODUCTS_PER_CALL", 10**5)
 
 
 def check_case(seed, monkeypatch):

@@ -17,7 +17,7 @@ from hotprop.engines.native.kernels.calling import Kernel
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="guard pages need mprotect")
 
 SEEDS = range(60)
-BFLOAT16_KERNELS = {"pair_along", "pair_across"}
+BFLOAT16_KERNELS = {"bf16_along_rows", "bf16_along_columns"}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -52,7 +52,7 @@ def float32_only(routines):
     return [
         routine
         for routine in routines
-        if short_name(routine) not in BFLOAT16_KERNELS and not dict(routine.options).get("paired")
+        if short_name(routine) not in BFLOAT16_KERNELS and not dict(routine.options).get("bf16")
     ]
 
 
@@ -71,7 +71,7 @@ def test_the_cases_set_every_switch_both_ways(routines):
         (short_name(routine), name, value)
         for routine in routines
         for name, value in routine.options
-        if isinstance(value, bool) and (name != "paired" or current_target().has_bfloat16)
+        if isinstance(value, bool) and (name != "bf16" or current_target().has_bfloat16)
     }
     assert switches == {(kernel, name, not value) for kernel, name, value in switches}
 

@@ -159,7 +159,7 @@ def test_a_cache_that_others_can_write_is_not_used(tmp_path, monkeypatch):
 
 def test_the_cache_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setenv("HOTPROP_CACHE", str(tmp_path))
-    monkeypatch.setattr(store, "MOST_FILES", 4)
+    monkeypatch.setattr(store, "MAX_FILES", 4)
     for number in range(12):
         store.write_code(str(number), b"code")
     assert 1 <= len(list((tmp_path / "kernels").iterdir())) <= 4

@@ -12,7 +12,7 @@ from scipy import sparse
 import hotprop
 from hotprop.engines.native import prediction
 from hotprop.engines.native.codegen.target import current_target
-from hotprop.engines.native.source import Source
+from hotprop.engines.native.input_layout import InputLayout
 from hotprop.formulas.embedding import Embedding
 
 # (widths, batch size), named for how the threads divide the work.
@@ -90,8 +90,8 @@ def test_skipping_zeros(form, isa):
     net, X, y = problem(widths=(300, 150, 3), rows=600)
     X = X.astype(np.float32) * (np.random.default_rng(0).random(X.shape) < 0.02)
     every_number = np.asfortranarray(X)
-    assert Source.of(form(X), net.architecture).listed
-    assert not Source.of(every_number, net.architecture).listed
+    assert InputLayout.of(form(X), net.architecture).max_nonzeros
+    assert not InputLayout.of(every_number, net.architecture).max_nonzeros
     assert_array_equal(net.logits(form(X)), net.logits(every_number))
     assert_array_equal(trained(net, form(X), y), trained(net, every_number, y))
     assert_same_on_any_threads(net, form(X), y)
@@ -107,7 +107,7 @@ def test_one_row_sees_weights_that_have_just_changed():
 def test_prediction_on_any_threads_and_in_several_calls(monkeypatch):
     net, X, _ = problem(widths=(100, 300, 10), rows=2001)
     alone = net.logits(X, threads=1)
-    monkeypatch.setattr(prediction, "PRODUCTS_FOR_A_CALL", 10**7)
+    monkeypatch.setattr(prediction, "PRODUCTS_PER_CALL", 10**7)
     for threads in (1, 2, 3):
         assert_array_equal(net.logits(X, threads=threads), alone)
 

@@ -28,13 +28,13 @@ def choose_engine(name: str, form: Architecture) -> Engine:
         return arrays
     from hotprop.engines import native
 
-    obstacle = native.obstacle(form)
-    if obstacle is None:
+    reason = native.unsupported_reason(form)
+    if reason is None:
         return native
     if name == "native":
-        raise SettingError(f'The native engine is unavailable: {obstacle}. Use engine="numpy".')
+        raise SettingError(f'The native engine is unavailable: {reason}. Use engine="numpy".')
     warnings.warn(
-        f"Using the slower NumPy engine, not the native one: {obstacle}.", HotpropWarning, stacklevel=4
+        f"Using the slower NumPy engine, not the native one: {reason}.", HotpropWarning, stacklevel=4
     )
     return arrays
 

@@ -7,10 +7,10 @@ from hotprop.engines.native.trainer import Trainer
 from hotprop.formulas.architecture import Architecture
 from hotprop.formulas.tracing import UntraceableError
 
-__all__ = ["Predictor", "Trainer", "obstacle"]
+__all__ = ["Predictor", "Trainer", "unsupported_reason"]
 
 
-def obstacle(form: Architecture) -> str | None:
+def unsupported_reason(form: Architecture) -> str | None:
     """Why this engine can't run a float32 network here, if it can't."""
     if not host_targets():
         return "it generates code only for x86-64 and AArch64"

@@ -12,14 +12,14 @@ FLOAT_BYTES = 4
 HUGE_PAGE_FLOATS = 2**19
 
 
-class Block(NamedTuple):
+class MatrixRef(NamedTuple):
     """Where a matrix lies. Passed to a kernel, it arrives as a `Matrix`."""
 
     address: int
     stride: int
 
-    def at(self, row: int, column: int = 0) -> "Block":
-        return Block(self.address + FLOAT_BYTES * (row * self.stride + column), self.stride)
+    def at(self, row: int, column: int = 0) -> "MatrixRef":
+        return MatrixRef(self.address + FLOAT_BYTES * (row * self.stride + column), self.stride)
 
     def view(self, rows: int, columns: int) -> Floats:
         """Valid for as long as the arena is."""
@@ -27,8 +27,8 @@ class Block(NamedTuple):
         return np.ctypeslib.as_array(memory).reshape(rows, self.stride)[:, :columns]
 
 
-def block_of(array: Array) -> Block:
-    return Block(array.ctypes.data, array.shape[-1])
+def matrix_ref(array: Array) -> MatrixRef:
+    return MatrixRef(array.ctypes.data, array.shape[-1])
 
 
 def whole_lines(floats: int) -> int:
@@ -56,13 +56,14 @@ class Arena:
             slab = np.zeros(max(count, self._slab_floats) + self._alignment, np.float32)
             self._slabs.append(slab)
             start = slab.ctypes.data
-            self._next, self._end = start + -start % (self._alignment * FLOAT_BYTES), start + slab.nbytes
+            self._next = start + -start % (self._alignment * FLOAT_BYTES)
+            self._end = start + slab.nbytes
         address = self._next
         self._next += count * FLOAT_BYTES
         return address
 
-    def matrix(self, rows: int, columns: int) -> Block:
-        return Block(self.floats(rows * odd_lines(columns)), odd_lines(columns))
+    def matrix(self, rows: int, columns: int) -> MatrixRef:
+        return MatrixRef(self.floats(rows * odd_lines(columns)), odd_lines(columns))
 
     def copy_of(self, array: Array) -> int:
         address = self.floats(array.nbytes // FLOAT_BYTES)

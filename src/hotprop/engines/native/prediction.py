@@ -4,23 +4,24 @@ import numpy as np
 
 from hotprop.cores import threads_for
 from hotprop.engines.contract import Inputs, NotFiniteError
-from hotprop.engines.native.arena import Arena, Block, block_of
+from hotprop.engines.native.arena import Arena, MatrixRef, matrix_ref
 from hotprop.engines.native.codegen.target import current_target
-from hotprop.engines.native.forward import UNCHANGED, ForwardPlan, base_settings
+from hotprop.engines.native.forward import IDENTITY, ForwardPlan, base_settings
+from hotprop.engines.native.input_layout import InputLayout, set_inputs
 from hotprop.engines.native.kernels import layers
 from hotprop.engines.native.kernels.calling import Run
-from hotprop.engines.native.kernels.outputs import answer
-from hotprop.engines.native.program import Program, deal_steps
-from hotprop.engines.native.source import Source, point_at
+from hotprop.engines.native.kernels.outputs import store_outputs
+from hotprop.engines.native.program import Program, run_from_queue
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Parameters, Trace
 from hotprop.formulas.tracing import Graph
 
-PRODUCTS_FOR_A_THREAD = 12_000_000  # about twice the work that starting one costs
-PRODUCTS_FOR_A_CALL = 10**10  # about 100 ms, after which Python looks for Ctrl-C
+PRODUCTS_PER_THREAD = 12_000_000  # about twice the work that starting one costs
+PRODUCTS_PER_CALL = 10**10  # about 100 ms, after which Python looks for Ctrl-C
 TILE_ROWS = 96
-ROOM_FOR = {count: next(room for room in (1, 4, 16) if room >= count) for count in range(1, 17)}  # few rows
+# Small batches are rounded up to three sizes, so that few plans serve them all.
+PADDED_ROWS = {count: next(size for size in (1, 4, 16) if size >= count) for count in range(1, 17)}
 
 
 class _Pass(ForwardPlan):
@@ -30,27 +31,37 @@ class _Pass(ForwardPlan):
         self,
         weights: Weights,
         rows: int,
-        source: Source,
+        layout: InputLayout,
         logits: bool,
         public: Parameters | None = None,
     ) -> None:
         program = Program(weights.target, Arena(rows * 2 * sum(weights.form.widths)), 1)
-        super().__init__(program, weights, rows, source)
-        form, self.public = self.form, public
-        if not source.is_ready:
+        super().__init__(program, weights, rows, layout)
+        form = self.form
+        self.public = public
+        if not layout.in_place:
             self.gather(self.x)
         self.embed()
         for layer, h in enumerate(self.h[1:]):
-            self.add_layer(layer, UNCHANGED if h == self.h[-1] else form.activation.graph, h)
-        result = UNCHANGED if logits else form.task.output_graph
-        program.call(0, answer, range(rows), form.outputs, self.h[-1], self.lane_scratch(), formula=result)
+            self.add_layer(layer, IDENTITY if h == self.h[-1] else form.activation.graph, h)
+        result = IDENTITY if logits else form.task.output_graph
+        program.call(
+            0, store_outputs, range(rows), form.outputs, self.h[-1], self.lane_scratch(), formula=result
+        )
 
-    def add_layer(self, layer: int, formula: Graph, out: Block) -> None:
+    def add_layer(self, layer: int, formula: Graph, out: MatrixRef) -> None:
         if self.public is None:
-            self.layer(layer, formula, out, reads_inputs=self.source.is_ready and layer == 0)
+            self.layer(layer, formula, out, reads_inputs=self.layout.in_place and layer == 0)
             return
-        weights, biases = self.public.weights[layer], self.public.biases[layer]
-        arguments = range(self.batch_size), self.h[layer], block_of(weights), len(weights), biases.ctypes.data
+        weights = self.public.weights[layer]
+        biases = self.public.biases[layer]
+        arguments = (
+            range(self.batch_size),
+            self.h[layer],
+            matrix_ref(weights),
+            len(weights),
+            biases.ctypes.data,
+        )
         height = min(self.batch_size, self.program.target.registers // 4)
         self.program.call(0, layers.forward_unpacked, *arguments, out, formula=formula, height=height)
 
@@ -59,34 +70,39 @@ class Forward:
     """Runs weights that are already in the engine's layout. Not for two callers at once."""
 
     def __init__(self, weights: Weights) -> None:
-        self.weights, self.form = weights, weights.form
+        self.weights = weights
+        self.form = weights.form
         self._settings = base_settings(self.form, 1)
         self._settings_address = self._settings.ctypes.data
-        self._passes: dict[tuple[Source, bool, int], Program] = {}
+        self._passes: dict[tuple[InputLayout, bool, int], Program] = {}
 
     def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
-        count, source = X.shape[0], Source.of(X, self.form)
-        threads = threads_for(count * self.form.products, PRODUCTS_FOR_A_THREAD, threads)
-        programs = [self._program(source, logits, thread) for thread in range(threads)]
-        size, results = min(TILE_ROWS, -(-count // threads)) or 1, self.new_results(X)
+        count = X.shape[0]
+        layout = InputLayout.of(X, self.form)
+        threads = threads_for(count * self.form.products, PRODUCTS_PER_THREAD, threads)
+        programs = [self._program(layout, logits, thread) for thread in range(threads)]
+        size = min(TILE_ROWS, -(-count // threads)) or 1
+        results = self.new_results(X)
         steps = range(-(-count // size))
-        at_once = threads * (PRODUCTS_FOR_A_CALL // (self.form.products * size) + 1)
+        at_once = threads * (PRODUCTS_PER_CALL // (self.form.products * size) + 1)
         for start in steps[::at_once]:
             run = self.new_run(X, results, size)
-            deal_steps(programs, run, steps[start : start + at_once])
+            run_from_queue(programs, run, steps[start : start + at_once])
             if run.not_finite:
                 raise NotFiniteError
         return results
 
     def trace(self, X: Inputs) -> Trace:
         """The pass keeps only h, so each z takes a second product."""
-        count, widths, output = X.shape[0], self.form.widths, self.new_results(X)
+        count = X.shape[0]
+        widths = self.form.widths
+        output = self.new_results(X)
         run = self.new_run(X, output, count or 1)
-        source = Source.of(X, self.form)._replace(listed=0, is_ready=False)
-        whole = _Pass(self.weights, run.batch_size, source, logits=False)
+        layout = InputLayout.of(X, self.form)._replace(max_nonzeros=0, in_place=False)
+        whole = _Pass(self.weights, run.batch_size, layout, logits=False)
         blocks = [whole.program.arena.matrix(run.batch_size, units) for units in widths[1:]]
         for layer, block in enumerate(blocks):
-            whole.add_layer(layer, UNCHANGED, block)
+            whole.add_layer(layer, IDENTITY, block)
         whole.program.run(run)
         if run.not_finite:
             raise NotFiniteError
@@ -99,60 +115,67 @@ class Forward:
 
     def new_run(self, X: Inputs, results: Floats, batch_size: int) -> Run:
         run = Run()
-        run.settings, run.results = self._settings_address, results.ctypes.data
-        run.steps, run.count, run.batch_size = 1, len(results), batch_size
-        run.held = self, X, results
-        point_at(X, run)
+        run.settings = self._settings_address
+        run.results = results.ctypes.data
+        run.steps = 1
+        run.count = len(results)
+        run.batch_size = batch_size
+        run.keep_alive = self, X, results
+        set_inputs(X, run)
         return run
 
-    def _program(self, source: Source, logits: bool, thread: int) -> Program:
-        key = source, logits, thread
+    def _program(self, layout: InputLayout, logits: bool, thread: int) -> Program:
+        key = layout, logits, thread
         if key not in self._passes:
-            self._passes[key] = _Pass(self.weights, TILE_ROWS, source, logits).program
+            self._passes[key] = _Pass(self.weights, TILE_ROWS, layout, logits).program
         return self._passes[key]
 
 
-class _FewRows:
+class _SmallBatch:
     """All is set up beforehand, so that a call copies the rows in, runs, and copies the answers out."""
 
     def __init__(self, forward: Forward, X: Array, logits: bool, public: Parameters | None) -> None:
-        self.rows = np.empty((ROOM_FOR[len(X)], X.shape[1]), X.dtype)
+        self.rows = np.empty((PADDED_ROWS[len(X)], X.shape[1]), X.dtype)
         self.results = forward.new_results(self.rows)
         self.run = forward.new_run(self.rows, self.results, len(self.rows))
-        self.run.held = None  # it would make a cycle, and no other thread uses this run
-        self.program = _Pass(forward.weights, len(self.rows), Source(X.dtype), logits, public).program
+        self.run.keep_alive = None  # it would make a cycle, and no other thread uses this run
+        self.program = _Pass(forward.weights, len(self.rows), InputLayout(X.dtype), logits, public).program
         self.call = self.program.prepared(0, self.run)
 
 
 class _Workspace:
     def __init__(self, parameters: Parameters) -> None:
-        form, target, arena = parameters.architecture, current_target(), Arena(2 * parameters.flat.size)
-        self.parameters, self.forward = parameters, Forward(Weights(form, target, arena))
+        form = parameters.architecture
+        target = current_target()
+        arena = Arena(2 * parameters.flat.size)
+        self.parameters = parameters
+        self.forward = Forward(Weights(form, target, arena))
         self.is_current = False
         # Weights that may have changed must be read again. For few rows, that is best done as they are used.
         self.public = parameters if parameters.flat.flags.writeable and not form.embedding else None
-        self.ready: dict[tuple[object, bool, int], _FewRows] = {}
+        self.small_batches: dict[tuple[object, bool, int], _SmallBatch] = {}
 
     def loaded(self) -> Forward:
         if not self.is_current:
-            self.forward.weights.move([self.parameters.flat], inwards=True)
+            self.forward.weights.pack([self.parameters.flat])
             self.is_current = not self.parameters.flat.flags.writeable
         return self.forward
 
     def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
         count = X.shape[0]
-        if type(X) is not np.ndarray or count not in ROOM_FOR:
+        if type(X) is not np.ndarray or count not in PADDED_ROWS:
             return self.loaded().results(X, logits, threads)
-        few = self.ready.get(key := (X.dtype, logits, ROOM_FOR[count]))
-        if few is None:
-            few = self.ready[key] = _FewRows(self.forward, X, logits, self.public)
+        batch = self.small_batches.get(key := (X.dtype, logits, PADDED_ROWS[count]))
+        if batch is None:
+            batch = self.small_batches[key] = _SmallBatch(self.forward, X, logits, self.public)
         if self.public is None:
             self.loaded()
-        few.rows[:count], few.run.count = X, count
-        few.call()
-        if few.run.not_finite:
+        batch.rows[:count] = X
+        batch.run.count = count
+        batch.call()
+        if batch.run.not_finite:
             raise NotFiniteError
-        return few.results[:count].copy()
+        return batch.results[:count].copy()
 
 
 class Predictor:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hotprop.engines.native.arena import Block, odd_lines
-from hotprop.engines.native.kernels.lists import LISTED_TILES
-from hotprop.engines.native.kernels.moves import pair_across, pair_along
+from hotprop.engines.native.arena import MatrixRef, odd_lines
+from hotprop.engines.native.kernels.pack import bf16_along_columns, bf16_along_rows
 from hotprop.engines.native.kernels.product import tile_routine
-from hotprop.engines.native.kernels.turning import transpose
+from hotprop.engines.native.kernels.sparse import SPARSE_TILES
+from hotprop.engines.native.kernels.transpose import transpose
 from hotprop.engines.native.program import Program
 from hotprop.engines.native.weights import Panel
 
@@ -17,93 +17,100 @@ SMALL_WEIGHTS = 4096
 class Operands:
     """Float32 operands, which are read in place wherever the layout allows."""
 
-    paired, tiles = False, tile_routine(paired=False)
+    bf16 = False
+    tiles = tile_routine(bf16=False)
 
-    def __init__(self, program: Program, batch_size: int, deepest: int) -> None:
-        self.program, self.batch_size, self.deepest = program, batch_size, deepest
+    def __init__(self, program: Program, batch_size: int, max_depth: int) -> None:
+        self.program = program
+        self.batch_size = batch_size
+        self.max_depth = max_depth
         self._scratches: dict[tuple[int, int], int] = {}
 
-    def product(self, a: Block, b: Block, columns: int, turned: bool = False) -> tuple[object, ...]:
-        """The words of a `Product`: A B, or Aᵀ B if `turned`."""
+    def product(
+        self, a: MatrixRef, b: MatrixRef, columns: int, transposed: bool = False
+    ) -> tuple[object, ...]:
+        """The words of a `Product`: A B, or Aᵀ B if `transposed`."""
         target = self.program.target
         vectors = target.padded(columns) // target.lanes
-        a_strides = (1, a.stride) if turned else (a.stride, 1)
+        a_strides = (1, a.stride) if transposed else (a.stride, 1)
         tiles = self.program.address_of(self.tiles)
         return tiles, target.tile_rows(vectors), vectors, a.address, *a_strides, b, self.program.threads > 1
 
     def cells(self, count: int) -> int:
         return count
 
-    def summed_along_rows(self, batch: Block, columns: int) -> Block:
+    def summed_along_rows(self, batch: MatrixRef, columns: int) -> MatrixRef:
         return batch
 
-    def summed_over_batch(self, batch: Block, columns: int) -> Block:
+    def summed_over_batch(self, batch: MatrixRef, columns: int) -> MatrixRef:
         return batch
 
-    def weights(self, thread: int, panel: Panel, inputs: int) -> Block:
+    def weights(self, thread: int, panel: Panel, inputs: int) -> MatrixRef:
         return panel.weights
 
-    def weights_turned(self, thread: int, panels: Sequence[Panel], inputs: range) -> Block:
-        """W for some of a layer's inputs, with a row a unit: the backward pass's right operand."""
-        turned = self.scratch(thread, self.program.target.padded(len(inputs)))
+    def weights_transposed(self, thread: int, panels: Sequence[Panel], inputs: range) -> MatrixRef:
+        """W for some of a layer's inputs, with a row for each unit: the backward pass's right operand."""
+        transposed = self.scratch(thread, self.program.target.padded(len(inputs)))
         for units, weights, _, _ in panels:
-            source, out = weights.at(inputs.start), turned.at(units.start)
+            source = weights.at(inputs.start)
+            out = transposed.at(units.start)
             self.program.call(thread, transpose, source, len(inputs), len(units), out)
-        return turned
+        return transposed
 
-    def scratch(self, thread: int, stride: int, number: int = 0) -> Block:
+    def scratch(self, thread: int, stride: int, number: int = 0) -> MatrixRef:
         """A panel's worth of one thread's own memory, which stays in its cache."""
         if (thread, number) not in self._scratches:
             target = self.program.target
-            size = (self.deepest + 4 * target.lanes) * target.tile_vectors * target.lanes
+            size = (self.max_depth + 4 * target.lanes) * target.tile_vectors * target.lanes
             self._scratches[thread, number] = self.program.arena.floats(size)
-        return Block(self._scratches[thread, number], stride)
+        return MatrixRef(self._scratches[thread, number], stride)
 
 
-class ListedOperands(Operands):
-    """The left operand's rows are lists of the numbers that aren't zero."""
+class SparseOperands(Operands):
+    """The left operand's rows hold only their nonzeros."""
 
-    tiles = LISTED_TILES
+    tiles = SPARSE_TILES
 
 
-class PairedOperands(Operands):
+class Bf16Operands(Operands):
     """Copies rounded to bfloat16. A cell holds two neighbours along the axis that is summed."""
 
-    paired, tiles = True, tile_routine(paired=True)
+    bf16 = True
+    tiles = tile_routine(bf16=True)
 
     def cells(self, count: int) -> int:
         return (count + 1) // 2
 
-    def summed_along_rows(self, batch: Block, columns: int) -> Block:
+    def summed_along_rows(self, batch: MatrixRef, columns: int) -> MatrixRef:
         pairs = self.program.arena.matrix(self.batch_size, self.cells(columns))
         for thread, rows in self.program.row_stage(self.batch_size):
-            self.program.call(thread, pair_along, batch, rows, columns, pairs)
+            self.program.call(thread, bf16_along_rows, batch, rows, columns, pairs)
         return pairs
 
-    def summed_over_batch(self, batch: Block, columns: int) -> Block:
+    def summed_over_batch(self, batch: MatrixRef, columns: int) -> MatrixRef:
         pairs = self.program.arena.matrix(self.cells(self.batch_size), columns)
         for thread, rows in self.program.row_stage(self.batch_size):
-            self.program.call(thread, pair_across, batch, rows, columns, pairs, of_batch=True)
+            self.program.call(thread, bf16_along_columns, batch, rows, columns, pairs, of_batch=True)
         return pairs
 
-    def weights(self, thread: int, panel: Panel, inputs: int) -> Block:
+    def weights(self, thread: int, panel: Panel, inputs: int) -> MatrixRef:
         pairs = self.scratch(thread, panel.weights.stride)
         self.program.call(
-            thread, pair_across, panel.weights, range(inputs), len(panel.units), pairs, of_batch=False
+            thread, bf16_along_columns, panel.weights, range(inputs), len(panel.units), pairs, of_batch=False
         )
         return pairs
 
-    def weights_turned(self, thread: int, panels: Sequence[Panel], inputs: range) -> Block:
-        padded, cells = self.program.target.padded, self.cells(panels[-1].units.stop)
-        pairs, turned = (
-            self.scratch(thread, odd_lines(cells + 8), 1),
-            self.scratch(thread, padded(len(inputs))),
-        )
+    def weights_transposed(self, thread: int, panels: Sequence[Panel], inputs: range) -> MatrixRef:
+        padded = self.program.target.padded
+        cells = self.cells(panels[-1].units.stop)
+        pairs = self.scratch(thread, odd_lines(cells + 8), 1)
+        transposed = self.scratch(thread, padded(len(inputs)))
         for units, weights, _, _ in panels:
-            source, out = weights.at(inputs.start), pairs.at(0, units.start // 2)
-            self.program.call(thread, pair_along, source, range(len(inputs)), len(units), out)
-        self.program.call(thread, transpose, pairs, len(inputs), cells, turned)
-        return turned
+            source = weights.at(inputs.start)
+            out = pairs.at(0, units.start // 2)
+            self.program.call(thread, bf16_along_rows, source, range(len(inputs)), len(units), out)
+        self.program.call(thread, transpose, pairs, len(inputs), cells, transposed)
+        return transposed
 
 
 class Piece(NamedTuple):
@@ -118,7 +125,8 @@ def by_panels(program: Program, panels: Sequence[range], rows: int) -> Iterator[
     """Each thread takes whole panels as far as that is fair, so that weights stay in one core's cache."""
     widths = [program.target.padded(len(panel)) for panel in panels]
     for thread in range(program.threads):
-        mine, before = program.share(sum(widths) * rows, thread), 0
+        mine = program.share(sum(widths) * rows, thread)
+        before = 0
         for panel, width in enumerate(widths):
             start, stop = (min(max((edge - before) // width, 0), rows) for edge in (mine.start, mine.stop))
             if start < stop:

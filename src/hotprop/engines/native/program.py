@@ -1,4 +1,4 @@
-"""A step as lists of kernel calls, a list a thread, and running those lists."""
+"""A step as one list of kernel calls for each thread, and running those lists."""
 
 import _thread
 import ctypes
@@ -21,15 +21,19 @@ _Replay = ctypes.CFUNCTYPE(None)  # arguments come ready-made, which is quicker 
 
 
 class Program:
-    """Built in stages. Threads meet between stages, unless each works on the same rows in both."""
+    """Built in stages. A barrier separates two stages, unless each thread has the same rows in both."""
 
     def __init__(self, target: Target, arena: Arena, threads: int) -> None:
-        self.target, self.arena, self.threads = target, arena, threads
+        self.target = target
+        self.arena = arena
+        self.threads = threads
         self._code: dict[Routine, Compiled] = {}
         self._replay = _Replay(self.address_of(replay.REPLAY))
         header = array("q", [0] * replay.HEADER)
-        header[replay.LENGTH], header[replay.THREADS] = replay.HEADER, threads
-        header[replay.COUNTER], header[replay.YIELD] = arena.floats(32), _address(_yielder())
+        header[replay.LENGTH] = replay.HEADER
+        header[replay.THREADS] = threads
+        header[replay.COUNTER] = arena.floats(32)
+        header[replay.YIELD] = _address(_yield_function())
         header[replay.SPINS] = SPINS if 1 < threads <= usable_cores() else 0
         self._words = [header[:] for _ in range(threads)]
         self._was_by_rows: bool | None = None
@@ -48,7 +52,7 @@ class Program:
         self._was_by_rows = by_rows
         return range(self.threads)
 
-    def finish(self) -> None:
+    def end(self) -> None:
         """No thread starts the next step, or returns, before all have ended this one."""
         self.stage()
 
@@ -79,7 +83,7 @@ class Program:
     def run(self, run: Run) -> None:
         """Take each of the run's steps with all threads together. They end with the call, so `fork` is safe.
 
-        Ctrl-C can cut the wait for them short, so `run.held` must own whatever they may still be using.
+        Ctrl-C can cut the wait for them short, so `run.keep_alive` must own whatever they may still be using.
         """
         workers = []
         try:
@@ -103,13 +107,15 @@ class Program:
         self.prepared(thread, run)()
 
 
-def deal_steps(programs: Sequence[Program], run: Run, steps: range) -> None:
+def run_from_queue(programs: Sequence[Program], run: Run, steps: range) -> None:
     """Give each step to whichever of these one-thread programs is free.
 
     Waking a core can take longer than the work, so nobody waits for a thread to start or to end. One that
     comes late finds no step left, and touches nothing.
     """
-    run.are_steps_dealt, run.next_step, run.steps = 1, steps.start, steps.stop
+    run.is_queued = 1
+    run.next_step = steps.start
+    run.steps = steps.stop
     try:
         for helper in programs[1:]:
             _thread.start_new_thread(helper.run_thread, (0, run))
@@ -117,7 +123,7 @@ def deal_steps(programs: Sequence[Program], run: Run, steps: range) -> None:
     finally:
         run.next_step = steps.stop
     while run.steps_done < len(steps):
-        _yielder()()
+        _yield_function()()
 
 
 def _flattened(arguments: Sequence[Any]) -> list[int]:
@@ -137,7 +143,7 @@ def _address(function: Any) -> int:
 
 
 @cache
-def _yielder() -> Any:
+def _yield_function() -> Any:
     """The system's function that gives the core to another thread."""
     if sys.platform == "win32":
         return ctypes.windll.kernel32.SwitchToThread

@@ -17,7 +17,7 @@ from hotprop.engines.native.codegen.store import read_code, write_code
 from hotprop.engines.native.codegen.target import Target
 from hotprop.engines.native.codegen.values import INT, VOID, WRITING, Value, Writing
 
-MOST_IN_MEMORY = 256
+MAX_IN_MEMORY = 256
 ENTRY = "entry"
 
 # LLVM's global state is not thread-safe, and a child must not inherit it in mid-change.
@@ -42,7 +42,7 @@ class Compiled(NamedTuple):
     owner: llvm.ExecutionEngine  # the code lives as long as this does
 
 
-@lru_cache(maxsize=MOST_IN_MEMORY)
+@lru_cache(maxsize=MAX_IN_MEMORY)
 def compiled(routine: Routine, target: Target) -> Compiled:
     identity = (_source_digest(), llvm.llvm_version_info, target, routine.name, routine.options)
     key = hashlib.sha256(repr(identity).encode()).hexdigest()
@@ -120,7 +120,7 @@ def _machine(target: Target) -> llvm.TargetMachine:
 
 @cache
 def _source_digest() -> str:
-    """Any change to the generator or to the formulas makes every cached file a stranger."""
+    """Any change to the generator or to the formulas invalidates every cached file."""
     folders = (Path(__file__).parents[1], Path(hotprop.formulas.__file__).parent)
     sources = sorted(source for folder in folders for source in folder.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

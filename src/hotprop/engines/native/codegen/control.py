@@ -82,8 +82,6 @@ def call(address: Value, *arguments: Value) -> None:
 
 def computed_now(vector: Value) -> Value:
     """The same vector, which the compiler may not put off computing. It costs nothing at run time."""
-    signature, constraint = (
-        ir.FunctionType(vector.raw.type, [vector.raw.type]),
-        "=v,0" if target().is_x86 else "=w,0",
-    )
+    signature = ir.FunctionType(vector.raw.type, [vector.raw.type])
+    constraint = "=v,0" if target().is_x86 else "=w,0"
     return Value(builder().asm(signature, "", constraint, [vector.raw], side_effect=True))

@@ -44,7 +44,8 @@ def exp(x: Value) -> Value:
 
 def log(x: Value) -> Value:
     """With x = 2ⁿ m and m near 1, log x = n ln 2 + 2 artanh((m − 1) / (m + 1))."""
-    root_half, fraction = 0x3F3504F3, 2**FRACTION_BITS - 1
+    root_half = 0x3F3504F3
+    fraction = 2**FRACTION_BITS - 1
     bits = x.bits_as(U32) + ((EXPONENT_BIAS << FRACTION_BITS) - root_half)
     n = (bits >> FRACTION_BITS).to(FLOAT) - EXPONENT_BIAS
     m = ((bits & fraction) + root_half).bits_as(FLOAT)
@@ -108,8 +109,9 @@ def apply(formula: Graph, *inputs: Value) -> list[Value]:
 
 
 def transposed(rows: list[Value]) -> list[Value]:
-    """A square of lanes × lanes numbers, turned over by interleaving its halves log₂(lanes) times."""
-    size, half = lanes(), lanes() // 2
+    """A square of lanes × lanes numbers, transposed by interleaving its halves log₂(lanes) times."""
+    size = lanes()
+    half = lanes() // 2
     if target().name == "avx2":  # which has no one-instruction interleave across a register's halves
         return _transposed_in_halves(rows)
     orders = [[start + lane // 2 + size * (lane % 2) for lane in range(size)] for start in (0, half)]
@@ -126,7 +128,7 @@ def _transposed_in_halves(rows: list[Value]) -> list[Value]:
     return [rows[row].shuffled(order, rows[row + 4]) for order in halves for row in range(4)]
 
 
-def merged(zeros: Value, more: Value) -> Value:
+def merge_nans(zeros: Value, more: Value) -> Value:
     """Both hold 0 or NaN. This is their sum, without an addition's latency."""
     return (zeros.bits_as(U32) | more.bits_as(U32)).bits_as(FLOAT)
 

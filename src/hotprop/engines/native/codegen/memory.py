@@ -43,7 +43,8 @@ class Pointer:
     def on_stack(cls, element: ir.Type, count: int) -> Pointer:
         with builder().goto_entry_block():
             memory = builder().alloca(element, count)
-        memory.align, memory.type = 64, ADDRESS
+        memory.align = 64
+        memory.type = ADDRESS
         return cls(memory, element)
 
     @property
@@ -81,10 +82,10 @@ class Pointer:
     def store_partial(self, value: Value, count: Value) -> None:
         intrinsic("masked.store", VOID, value, Value(self.raw), _alignment(), first_lanes(count))
 
-    def pick(self, offsets: list[Value]) -> Value:
+    def gather(self, offsets: list[Value]) -> Value:
         return vector_of([self[offset] for offset in offsets])
 
-    def pick_pairs(self, offsets: list[Value]) -> list[Value]:
+    def gather_pairs(self, offsets: list[Value]) -> list[Value]:
         """The floats at `offsets`, and those just after them."""
         count = len(offsets)
         pairs = [(self + offset).of(INT)[0] for offset in offsets]

@@ -8,7 +8,7 @@ from pathlib import Path
 from hotprop.cache import cache_folder
 from hotprop.files import replacing
 
-MOST_FILES = 512
+MAX_FILES = 512
 DIGEST_BYTES = hashlib.sha256().digest_size
 _NO_CACHE = OSError, RuntimeError  # platformdirs raises the second for a user with no home
 
@@ -16,7 +16,8 @@ _NO_CACHE = OSError, RuntimeError  # platformdirs raises the second for a user w
 def read_code(key: str) -> bytes | None:
     with suppress(*_NO_CACHE):
         stored = (_private_folder() / key).read_bytes()
-        digest, code = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
+        digest = stored[:DIGEST_BYTES]
+        code = stored[DIGEST_BYTES:]
         if digest == _digest(key, code):
             return code
     return None
@@ -28,8 +29,8 @@ def write_code(key: str, code: bytes) -> None:
         with replacing(folder / key) as scratch:
             scratch.write_bytes(_digest(key, code) + code)
         files = list(folder.iterdir())
-        if len(files) > MOST_FILES:
-            for old in sorted(files, key=lambda file: file.stat().st_mtime)[: MOST_FILES // 2]:
+        if len(files) > MAX_FILES:
+            for old in sorted(files, key=lambda file: file.stat().st_mtime)[: MAX_FILES // 2]:
                 old.unlink()
 
 

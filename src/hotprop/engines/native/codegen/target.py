@@ -8,7 +8,7 @@ import llvmlite.binding as llvm
 
 from hotprop.errors import SettingError
 
-MOST_TILE_ROWS = 8  # each row needs an address register, and x86 has 16
+MAX_TILE_ROWS = 8  # each row needs an address register, and x86 has 16
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Target:
 
     def tile_rows(self, vectors: int) -> int:
         """As many rows of sums as fit beside a row of the right operand, a broadcast and a temporary."""
-        return min(MOST_TILE_ROWS, (self.registers - vectors - 2) // vectors)
+        return min(MAX_TILE_ROWS, (self.registers - vectors - 2) // vectors)
 
     def padded(self, count: int) -> int:
         return -(-count // self.lanes) * self.lanes
@@ -43,7 +43,8 @@ NEON = Target("neon", "aarch64-unknown-linux-gnu", "generic", "+neon", lanes=4, 
 
 def current_target() -> Target:
     """The host's widest instruction set, unless HOTPROP_ISA names a narrower one."""
-    wanted, targets = os.environ.get("HOTPROP_ISA", "").lower(), host_targets()
+    wanted = os.environ.get("HOTPROP_ISA", "").lower()
+    targets = host_targets()
     if wanted and wanted not in targets:
         raise SettingError(f"HOTPROP_ISA is {wanted!r}, but this CPU runs only: {', '.join(targets)}.")
     return targets[wanted] if wanted else next(iter(targets.values()))
@@ -52,7 +53,8 @@ def current_target() -> Target:
 @cache
 def host_targets() -> dict[str, Target]:
     """What this CPU can run, widest first. Empty if it is neither x86-64 nor AArch64."""
-    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    triple = llvm.get_process_triple()
+    cpu = llvm.get_host_cpu_name()
     try:
         features = llvm.get_host_cpu_features()
     except RuntimeError:  # LLVM can't list them on every system; the baseline is always there

@@ -11,7 +11,9 @@ from llvmlite import ir
 from hotprop.engines.native.codegen.target import Target
 
 BOOL, BYTE, U32, INT = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-FLOAT, ADDRESS, VOID = ir.FloatType(), ir.PointerType(), ir.VoidType()
+FLOAT = ir.FloatType()
+ADDRESS = ir.PointerType()
+VOID = ir.VoidType()
 
 
 class _BFloatType(ir.Type):  # type: ignore[misc]
@@ -47,7 +49,7 @@ def lanes() -> int:
 class Value:
     """A scalar or a vector of float32, of signed 64-bit integers, or of unsigned 32-bit integers.
 
-    Python numbers and scalars are converted and spread to match the other operand.
+    Python numbers and scalars are converted and broadcast to match the other operand.
     """
 
     def __init__(self, raw: ir.Value) -> None:
@@ -65,7 +67,7 @@ class Value:
     def shaped(self, element: ir.Type) -> ir.Type:
         return ir.VectorType(element, self.count) if self.count else element
 
-    def spread(self, count: int | None = None) -> Value:
+    def broadcast(self, count: int | None = None) -> Value:
         count = lanes() if count is None else count
         if self.count or not count:
             return self
@@ -83,7 +85,8 @@ class Value:
 
     def to(self, element: ir.Type, signed: bool = True) -> Value:
         """The same number as another type. Floats round towards zero."""
-        write, source = builder(), self.element
+        write = builder()
+        source = self.element
         if source == element:
             return self
         if isinstance(source, ir.IntType) and isinstance(element, ir.IntType):
@@ -215,7 +218,7 @@ def matched(*operands: Operand, count: int = 0) -> list[Value]:
     values = [operand for operand in operands if isinstance(operand, Value)]
     element = values[0].element if values else FLOAT
     count = max([count, *(value.count for value in values)])
-    return [x.spread(count) if isinstance(x, Value) else constant(x, element, count) for x in operands]
+    return [x.broadcast(count) if isinstance(x, Value) else constant(x, element, count) for x in operands]
 
 
 def select(condition: Value, yes: Operand, no: Operand) -> Value:
@@ -235,7 +238,8 @@ def at_least(x: Value, limit: Operand) -> Value:
 def intrinsic(name: str, result: ir.Type, *arguments: Value) -> Value:
     """Call one of LLVM's built-in functions. LLVM works out the overload from the arguments' types."""
     signature = ir.FunctionType(result, [argument.raw.type for argument in arguments])
-    module, overload = builder().module, "".join(filter(str.isalnum, str(signature)))
+    module = builder().module
+    overload = "".join(filter(str.isalnum, str(signature)))
     if name == "cttz":  # LLVM 20 aborts if it has to work this one out
         overload = str(result)
     unique = f"llvm.{name}" if name.startswith(("x86.", "aarch64.")) else f"llvm.{name}.{overload}"

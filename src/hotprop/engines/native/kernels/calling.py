@@ -18,23 +18,19 @@ from hotprop.engines.native.codegen.values import INT, U32, Value, at_most, inte
 class Run(ctypes.Structure):
     """What one native call works on: addresses (0 where there is none) and counts."""
 
-    held: object  # keeps the memory behind the addresses alive
+    keep_alive: object  # keeps the memory behind the addresses alive
 
     _fields_ = [
         (name, ctypes.c_int64)
         for name in (
             *("inputs", "row_stride", "column_stride"),  # strides are in bytes
-            *("sparse_columns", "sparse_starts"),
+            *("csr_indices", "csr_indptr"),
             *("targets", "weights"),
             *("order", "count", "batch_size"),  # without an order, examples come as they lie
             *("keys", "settings", "settings_stride"),
             "results",
             "steps",
-            *(
-                "are_steps_dealt",
-                "next_step",
-                "steps_done",
-            ),  # if dealt, each goes to whichever thread is free
+            *("is_queued", "next_step", "steps_done"),  # a queued step goes to whichever thread is free
             "not_finite",  # set by kernels
             "abandoned",  # set by Python, to release threads that wait for one that never started
         )
@@ -48,10 +44,11 @@ class Setting:
 
 
 class Step:
-    """A kernel's view of the run, and of the batch in hand."""
+    """A kernel's view of the run, and of the current batch."""
 
     def __init__(self, run: Value, index: Value) -> None:
-        self.run, self.index = run, index
+        self.run = run
+        self.index = index
         self.first = index * self["batch_size"]
         self.size = at_most(self["count"] - self.first, self["batch_size"])
 
@@ -68,7 +65,8 @@ class Step:
         """From a row of the batch to the number of its example."""
         order = self["order"]
         # Without an order, the look-up reads a harmless word of the run instead of branching.
-        places, spacing = words(select(order > 0, order, self.run)), (order > 0).to(INT, signed=False)
+        places = words(select(order > 0, order, self.run))
+        spacing = (order > 0).to(INT, signed=False)
         return lambda row: select(order > 0, places[(self.first + row) * spacing], self.first + row)
 
     @property
@@ -76,15 +74,15 @@ class Step:
         return self.pointer("settings") + self.index * self["settings_stride"]
 
     def setting(self, column: int) -> Value:
-        return self.settings[column].spread()
+        return self.settings[column].broadcast()
 
     @property
     def key(self) -> Value:
         return self.pointer("keys").of(U32)[self.index]
 
-    def watch(self, zeroed: Value) -> None:
-        """`zeroed` is a sum of x × 0, which is NaN exactly when some x was NaN or infinite."""
-        with when(any_lane(~zeroed.equals(0))):
+    def flag_non_finite(self, nan_probe: Value) -> None:
+        """`nan_probe` is a sum of x × 0, which is NaN exactly when some x was NaN or infinite."""
+        with when(any_lane(~nan_probe.equals(0))):
             self.field("not_finite").store(integer(1))
 
 
@@ -96,7 +94,7 @@ class Span(NamedTuple):
         return loop(self.start, self.stop, step)
 
 
-class Rows(Span):
+class BatchRows(Span):
     """Rows of the batch. A kernel gets them cut short where the batch is short."""
 
 
@@ -123,7 +121,8 @@ class Kernel:
         return Routine(f"{self.body.__module__}.{self.body.__name__}", self._write, 3, tuple(options.items()))
 
     def _write(self, arguments: Value, run: Value, index: Value, **options: Any) -> None:
-        step, supply = Step(run, index), (words(arguments)[position] for position in count())
+        step = Step(run, index)
+        supply = (words(arguments)[position] for position in count())
         self.body(step, *(_read(kind, supply, step) for kind in self.kinds), **options)
 
 
@@ -139,8 +138,8 @@ def _read(kind: type, supply: Iterator[Value], step: Step) -> Any:
         return next(supply)
     if kind is Pointer:
         return Pointer.at_address(next(supply))
-    if kind is Rows:
-        return Rows(next(supply), at_most(next(supply), step.size))
+    if kind is BatchRows:
+        return BatchRows(next(supply), at_most(next(supply), step.size))
     return kind(*(_read(part, supply, step) for part in _parts(kind)))
 
 

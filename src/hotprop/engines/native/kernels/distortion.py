@@ -4,14 +4,15 @@ from hotprop.engines.native.codegen.control import loop
 from hotprop.engines.native.codegen.functions import split
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
 from hotprop.engines.native.codegen.values import FLOAT, INT, U32, Value, lane_numbers, lanes
-from hotprop.engines.native.kernels.calling import Rows, Setting, Step, kernel
+from hotprop.engines.native.kernels.calling import BatchRows, Setting, Step, kernel
 from hotprop.formulas.interpolation import bilinear
 from hotprop.formulas.noise import UNIFORM_STEPS, draw
 
 
 @kernel
-def draw_mix(step: Step, rows: Rows, fields: Value, mix: Matrix) -> None:
-    strength, key = step.setting(Setting.DISTORTION), ~step.key
+def draw_mix(step: Step, rows: BatchRows, fields: Value, mix: Matrix) -> None:
+    strength = step.setting(Setting.DISTORTION)
+    key = ~step.key
     with rows.each() as row, loop(0, fields, lanes()) as field:
         drawn = draw(key, row.to(U32), lane_numbers() + field.to(U32), fields.to(U32))
         mix.at(row, field).store((drawn.to(FLOAT) * (2 / UNIFORM_STEPS) - 1) * strength)
@@ -20,7 +21,7 @@ def draw_mix(step: Step, rows: Rows, fields: Value, mix: Matrix) -> None:
 @kernel
 def resample(
     step: Step,
-    rows: Rows,
+    rows: BatchRows,
     images: Matrix,
     height: Value,
     width: Value,
@@ -40,7 +41,7 @@ def resample(
         offsets = [corner.lane(lane).to(INT, signed=False) for lane in range(lanes())]
         lines = [images.at(row), images.at(row, width * channels)]
         if grey:  # the neighbour on the right comes with the same load
-            corners = [side for line in lines for side in line.pick_pairs(offsets)]
+            corners = [side for line in lines for side in line.gather_pairs(offsets)]
         else:
-            corners = [start.pick(offsets) for line in lines for start in (line, line + channels)]
+            corners = [start.gather(offsets) for line in lines for start in (line, line + channels)]
         out.at(row, column).store(bilinear(corners, past_top, past_left))

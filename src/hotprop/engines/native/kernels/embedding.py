@@ -1,4 +1,4 @@
-"""`formulas.embedding`, a table row to a small vector."""
+"""`formulas.embedding`, with each table row in one small vector."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,70 +8,74 @@ from hotprop.engines.native.codegen.control import Variable, either, loop, when
 from hotprop.engines.native.codegen.functions import split
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
 from hotprop.engines.native.codegen.values import FLOAT, INT, Value, constant, full, lanes
-from hotprop.engines.native.kernels.calling import Rows, Span, Step, kernel
+from hotprop.engines.native.kernels.calling import BatchRows, Span, Step, kernel
 from hotprop.formulas.embedding import TABLE_WIDTH, Tables
 from hotprop.formulas.interpolation import between
 
 
-class Table(NamedTuple):
+class LookupTable(NamedTuple):
     number: Value
     column: Value
     start: Value
     size: Value
     ordered: Value
 
-    def row(self, stack: Pointer, position: Value | int) -> Pointer:
-        return stack + (self.start + position) * TABLE_WIDTH
+    def row(self, lookup_rows: Pointer, position: Value | int) -> Pointer:
+        return lookup_rows + (self.start + position) * TABLE_WIDTH
 
     def place(self, x: Matrix, row: Value) -> tuple[Value, Value]:
         """The table row at or below an example's position, and how far beyond it that lies."""
         return split(x.at(row, self.column)[0], self.size, INT)
 
 
-class Directory(NamedTuple):
+class TableRange(NamedTuple):
     """`entries` has a row of 64-bit words for each table, in the order of the fields of `Tables`."""
 
     entries: Pointer
     span: Span
 
     @contextmanager
-    def each(self) -> Iterator[Table]:
+    def each(self) -> Iterator[LookupTable]:
         fields = len(Tables._fields)
         with self.span.each() as number:
-            yield Table(number, *(self.entries.of(INT)[number * fields + field] for field in range(fields)))
+            yield LookupTable(
+                number, *(self.entries.of(INT)[number * fields + field] for field in range(fields))
+            )
 
 
 @kernel
-def build_tables(step: Step, tables: Directory, learned: Pointer, stack: Pointer) -> None:
+def build_tables(step: Step, tables: TableRange, learned: Pointer, lookup_rows: Pointer) -> None:
     with tables.each() as table:
         for is_ordered in either(table.ordered > 0):
             height = Variable(_zeros())
             with loop(0, table.size) as position:
                 rise = table.row(learned, position).vector(TABLE_WIDTH)
                 height.value = height.value + rise if is_ordered else rise
-                table.row(stack, position).store(height.value)
+                table.row(lookup_rows, position).store(height.value)
             if is_ordered:
-                _centre(table, stack)
+                _centre(table, lookup_rows)
 
 
 @kernel
-def look_up(step: Step, rows: Rows, x: Matrix, tables: Directory, stack: Pointer, h: Matrix) -> None:
+def look_up(
+    step: Step, rows: BatchRows, x: Matrix, tables: TableRange, lookup_rows: Pointer, h: Matrix
+) -> None:
     with tables.each() as table, rows.each() as row:
         below, beyond = table.place(x, row)
-        low, high = (table.row(stack, below + offset).vector(TABLE_WIDTH) for offset in (0, 1))
+        low, high = (table.row(lookup_rows, below + offset).vector(TABLE_WIDTH) for offset in (0, 1))
         h.at(row, table.number * TABLE_WIDTH).store(between(low, high, beyond))
 
 
 @kernel
-def table_gradients(step: Step, x: Matrix, dh: Matrix, tables: Directory, gradients: Pointer) -> None:
+def table_gradients(step: Step, x: Matrix, dh: Matrix, tables: TableRange, gradients: Pointer) -> None:
     """The gradients start as zeros."""
     with tables.each() as table:
         with loop(0, step.size) as row:
             below, beyond = table.place(x, row)
-            arriving = dh.at(row, table.number * TABLE_WIDTH).vector(TABLE_WIDTH)
+            upstream = dh.at(row, table.number * TABLE_WIDTH).vector(TABLE_WIDTH)
             for offset, share in enumerate((1 - beyond, beyond)):
                 place = table.row(gradients, below + offset)
-                place.store(place.vector(TABLE_WIDTH) + share * arriving)
+                place.store(place.vector(TABLE_WIDTH) + share * upstream)
         with when(table.ordered > 0):
             _centre(table, gradients)
             above = Variable(_zeros())
@@ -83,7 +87,7 @@ def table_gradients(step: Step, x: Matrix, dh: Matrix, tables: Directory, gradie
 
 
 @kernel
-def scale(step: Step, rows: Rows, x: Matrix, columns: Value, scales: Pointer, h: Matrix) -> None:
+def scale(step: Step, rows: BatchRows, x: Matrix, columns: Value, scales: Pointer, h: Matrix) -> None:
     with rows.each() as row, loop(0, columns, lanes()) as column:
         h.at(row, column).store(x.at(row, column).vector() * (scales + column).vector())
 
@@ -97,13 +101,13 @@ def scale_gradients(step: Step, x: Matrix, dh: Matrix, columns: Span, gradients:
         gradients[column] = total.value
 
 
-def _centre(table: Table, stack: Pointer) -> None:
+def _centre(table: LookupTable, lookup_rows: Pointer) -> None:
     total = Variable(_zeros())
     with loop(0, table.size) as position:
-        total.value += table.row(stack, position).vector(TABLE_WIDTH)
+        total.value += table.row(lookup_rows, position).vector(TABLE_WIDTH)
     mean = total.value / table.size.to(FLOAT)
     with loop(0, table.size) as position:
-        place = table.row(stack, position)
+        place = table.row(lookup_rows, position)
         place.store(place.vector(TABLE_WIDTH) - mean)
 
 

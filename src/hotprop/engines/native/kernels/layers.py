@@ -1,10 +1,10 @@
-"""A dense layer's forward and backward products, each finished while its sums are still in cache."""
+"""A dense layer's forward and backward products, with epilogues that run while the sums are in cache."""
 
 from collections.abc import Callable
 from itertools import chain
 
 from hotprop.engines.native.codegen.control import Variable, computed_now, loop
-from hotprop.engines.native.codegen.functions import apply, merged, multiply_add
+from hotprop.engines.native.codegen.functions import apply, merge_nans, multiply_add
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
 from hotprop.engines.native.codegen.values import (
     FLOAT,
@@ -17,9 +17,9 @@ from hotprop.engines.native.codegen.values import (
     select,
     vector_of,
 )
-from hotprop.engines.native.kernels.calling import Rows, Setting, Step, kernel
+from hotprop.engines.native.kernels.calling import BatchRows, Setting, Step, kernel
 from hotprop.engines.native.kernels.product import Product, multiply
-from hotprop.engines.native.kernels.turning import read_columns, strip_width
+from hotprop.engines.native.kernels.transpose import read_columns, strip_width
 from hotprop.formulas.noise import UNIFORM_STEPS, draw
 from hotprop.formulas.tracing import Graph
 
@@ -28,7 +28,7 @@ from hotprop.formulas.tracing import Graph
 def forward(
     step: Step,
     product: Product,
-    rows: Rows,
+    rows: BatchRows,
     depth: Value,
     biases: Pointer,
     h: Matrix,
@@ -37,24 +37,24 @@ def forward(
     reads_inputs: bool,
 ) -> None:
     """h = φ(x Wᵀ + b), where φ is the formula's first output. With `reads_inputs`, x is the user's array."""
-    zeroed = Variable(full(0))
+    nan_probe = Variable(full(0))
     if reads_inputs:
         stride = step["row_stride"].exactly_divided(4)
         product = product._replace(a=step.pointer("inputs") + step.first * stride, a_row_stride=stride)
 
-    def finish(row: Value, column: Value, sums: Value) -> None:
+    def epilogue(row: Value, column: Value, sums: Value) -> None:
         h.at(row, column).store(apply(formula, sums + (biases + column).vector())[0])
         if reads_inputs:  # an input that isn't finite spoils all its row's sums
-            zeroed.value = merged(zeroed.value, sums * 0)
+            nan_probe.value = merge_nans(nan_probe.value, sums * 0)
 
-    multiply(product, rows, depth, [h], finish)
-    step.watch(zeroed.value)
+    multiply(product, rows, depth, [h], epilogue)
+    step.flag_non_finite(nan_probe.value)
 
 
 @kernel
 def forward_unpacked(
     step: Step,
-    rows: Rows,
+    rows: BatchRows,
     x: Matrix,
     weights: Matrix,
     units: Value,
@@ -64,12 +64,14 @@ def forward_unpacked(
     formula: Graph,
     height: int,
 ) -> None:
-    """As `forward`, bit for bit, on the public W, turned over in registers for `height` rows at once.
+    """As `forward`, bit for bit, on the public W, transposed in registers for `height` rows at once.
 
     `x` and `h` must have a whole number of such groups of rows.
     """
-    depth, vectors = weights.stride, 2 if height == 1 else 1  # each addition waits for the one before
-    whole, sums = depth & -strip_width(), Pointer.on_stack(FLOAT, height * vectors * lanes())
+    depth = weights.stride
+    vectors = 2 if height == 1 else 1  # each addition waits for the one before
+    whole = depth & -strip_width()
+    sums = Pointer.on_stack(FLOAT, height * vectors * lanes())
     with loop(0, units, vectors * lanes()) as first, rows.each(height) as top:
         starts = [first + vector * lanes() for vector in range(vectors)]
         strips = [
@@ -81,7 +83,7 @@ def forward_unpacked(
             for strip, column_totals in zip(strips, totals, strict=True):
                 for k, column in enumerate(read([row + left for row in strip])):
                     for row, total in enumerate(column_totals):
-                        term = multiply_add(x.at(top + row, left)[k].spread(), column, total.value)
+                        term = multiply_add(x.at(top + row, left)[k].broadcast(), column, total.value)
                         total.value = computed_now(term) if height > 1 else term
 
         with loop(0, whole, strip_width()) as left:
@@ -97,10 +99,10 @@ def forward_unpacked(
 
 
 @kernel
-def forward_to_learn(
+def forward_training(
     step: Step,
     product: Product,
-    rows: Rows,
+    rows: BatchRows,
     depth: Value,
     biases: Pointer,
     h: Matrix,
@@ -114,28 +116,32 @@ def forward_to_learn(
     """As `forward`, with dropout, and keeping dh/dz in `slopes`, which is laid out as `h` is."""
     if dropout:
         rate = step.setting(Setting.DROPOUT)
-        threshold, boost, key = rate * UNIFORM_STEPS, 1 / (1 - rate), step.key
+        threshold = rate * UNIFORM_STEPS
+        keep_scale = 1 / (1 - rate)
+        key = step.key
 
-    def finish(row: Value, column: Value, sums: Value) -> None:
+    def epilogue(row: Value, column: Value, sums: Value) -> None:
         value, slope = apply(formula, sums + (biases + column).vector())
         if dropout:
             unit = lane_numbers() + (first_unit + column).to(U32)
-            mask = select(draw(key, row.to(U32), unit, all_units.to(U32)).to(FLOAT) >= threshold, boost, 0)
+            mask = select(
+                draw(key, row.to(U32), unit, all_units.to(U32)).to(FLOAT) >= threshold, keep_scale, 0
+            )
             value, slope = value * mask, slope * mask
         h.at(row, column).store(value)
         Matrix(slopes, h.stride).at(row, column).store(slope)
 
-    multiply(product, rows, depth, [h, Matrix(slopes, h.stride)], finish)
+    multiply(product, rows, depth, [h, Matrix(slopes, h.stride)], epilogue)
 
 
 @kernel
 def backward(
-    step: Step, product: Product, rows: Rows, depth: Value, dz: Matrix, *, times_slope: bool
+    step: Step, product: Product, rows: BatchRows, depth: Value, dz: Matrix, *, times_slope: bool
 ) -> None:
     """dz = (dz of the next layer) W ⊙ slope. It overwrites the slopes that the forward pass left in `dz`."""
 
-    def finish(row: Value, column: Value, sums: Value) -> None:
+    def epilogue(row: Value, column: Value, sums: Value) -> None:
         place = dz.at(row, column)
         place.store(sums * place.vector() if times_slope else sums)
 
-    multiply(product, rows, depth, [dz], finish)
+    multiply(product, rows, depth, [dz], epilogue)

@@ -1,11 +1,11 @@
-"""The task's formulas. Logits are turned to have an example a lane, so that few outputs waste no lanes."""
+"""The task's formulas. Each lane takes one example, so that few outputs waste no lanes."""
 
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from hotprop.engines.native.codegen.control import Variable, loop, when
-from hotprop.engines.native.codegen.functions import OPERATIONS, merged, transposed
+from hotprop.engines.native.codegen.functions import OPERATIONS, merge_nans, transposed
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
 from hotprop.engines.native.codegen.values import (
     FLOAT,
@@ -17,7 +17,7 @@ from hotprop.engines.native.codegen.values import (
     lanes,
     select,
 )
-from hotprop.engines.native.kernels.calling import Rows, Setting, Step, kernel
+from hotprop.engines.native.kernels.calling import BatchRows, Setting, Step, kernel
 from hotprop.formulas.tracing import Graph
 
 _REDUCTIONS: dict[str, tuple[float, Callable[[Value, Value], Value]]] = {
@@ -27,9 +27,9 @@ _REDUCTIONS: dict[str, tuple[float, Callable[[Value, Value], Value]]] = {
 
 
 @kernel
-def score(
+def loss(
     step: Step,
-    rows: Rows,
+    rows: BatchRows,
     outputs: Value,
     logits: Matrix,
     scratch: Pointer,
@@ -39,7 +39,8 @@ def score(
     indices: bool,
 ) -> None:
     """Store each example's weighted loss in the results, and ∂(the batch's mean loss)/∂logits in `dz`."""
-    targets, example = step.pointer("targets"), step.example_finder()
+    targets = step.pointer("targets")
+    example = step.example_finder()
     with _groups(rows, outputs, logits, scratch) as group:
         examples = [example(row) for row in group]
         for lane in range(lanes()):  # the next group's targets are scattered, and may be far from the cache
@@ -47,30 +48,32 @@ def score(
             (targets + (later if indices else later * outputs)).prefetch()
         weight = Variable(full(1))
         with when(step["weights"] > 0):
-            weight.value = step.pointer("weights").pick(examples)
-        classes = targets.pick(examples) if indices else None
+            weight.value = step.pointer("weights").gather(examples)
+        classes = targets.gather(examples) if indices else None
 
         def z_and_y(k: Value) -> list[Value]:
             z = (scratch + k * lanes()).vector()
             if classes is None:
-                return [z, (targets + k).pick([number * outputs for number in examples])]
+                return [z, (targets + k).gather([number * outputs for number in examples])]
             return [z, select(classes.equals(k.to(FLOAT)), 1, 0)]
 
-        shared = [step.setting(Setting.SMOOTHING), outputs.to(FLOAT).spread()]
+        shared = [step.setting(Setting.SMOOTHING), outputs.to(FLOAT).broadcast()]
         result = _across_outputs(formula, outputs, z_and_y, shared)
-        losses, share = result(0, integer(0)) * weight.value, weight.value / step.size.to(FLOAT)
+        losses = result(0, integer(0)) * weight.value
+        share = weight.value / step.size.to(FLOAT)
         (step.pointer("results") + step.first + group[0]).store_partial(losses, rows.stop - group[0])
         with loop(0, outputs) as k:
             scratch[k * lanes()] = result(1, k) * share
-        _turn_back(group, outputs, scratch, lambda row, column, vector: dz.at(row, column).store(vector))
+        _transpose_back(group, outputs, scratch, lambda row, column, vector: dz.at(row, column).store(vector))
 
 
 @kernel
-def answer(
-    step: Step, rows: Rows, outputs: Value, logits: Matrix, scratch: Pointer, *, formula: Graph
+def store_outputs(
+    step: Step, rows: BatchRows, outputs: Value, logits: Matrix, scratch: Pointer, *, formula: Graph
 ) -> None:
     """Store formula(logits) in the results, which have `outputs` columns and no padding."""
-    results, zeroed = Matrix(step.pointer("results") + step.first * outputs, outputs), Variable(full(0))
+    results = Matrix(step.pointer("results") + step.first * outputs, outputs)
+    nan_probe = Variable(full(0))
 
     def store(row: Value, column: Value, vector: Value) -> None:
         results.at(row, column).store_partial(vector, outputs - column)
@@ -78,15 +81,15 @@ def answer(
     with _groups(rows, outputs, logits, scratch) as group:
         result = _across_outputs(formula, outputs, lambda k: [(scratch + k * lanes()).vector()], [])
         with loop(0, outputs) as k:
-            zeroed.value = merged(zeroed.value, (scratch + k * lanes()).vector() * 0)
+            nan_probe.value = merge_nans(nan_probe.value, (scratch + k * lanes()).vector() * 0)
             scratch[k * lanes()] = result(0, k)
-        _turn_back(group, outputs, scratch, store)
-    step.watch(zeroed.value)
+        _transpose_back(group, outputs, scratch, store)
+    step.flag_non_finite(nan_probe.value)
 
 
 @contextmanager
-def _groups(rows: Rows, outputs: Value, logits: Matrix, scratch: Pointer) -> Iterator[list[Value]]:
-    """Loop over groups of a row a lane, with their logits turned into `scratch`, a vector an output.
+def _groups(rows: BatchRows, outputs: Value, logits: Matrix, scratch: Pointer) -> Iterator[list[Value]]:
+    """Loop over groups with one row for each lane. `scratch` gets their logits, a vector for each output.
 
     A short group repeats its last row, which is then computed and stored twice over, to no harm.
     """
@@ -98,7 +101,7 @@ def _groups(rows: Rows, outputs: Value, logits: Matrix, scratch: Pointer) -> Ite
         yield group
 
 
-def _turn_back(
+def _transpose_back(
     group: list[Value], outputs: Value, scratch: Pointer, store: Callable[[Value, Value, Value], None]
 ) -> None:
     with loop(outputs, (outputs + (lanes() - 1)) & -lanes()) as padding:

@@ -2,7 +2,7 @@
 
 Contract: A is read in place, with any two strides. Each sum runs over the depth in order, in one thread,
 whatever the tile, so results don't depend on how rows and columns are shared out. Nothing is stored: each
-finished vector of sums goes to the caller's `finish`.
+complete vector of sums goes to the caller's `epilogue`.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ from hotprop.engines.native.codegen.control import (
 )
 from hotprop.engines.native.codegen.functions import multiply_add
 from hotprop.engines.native.codegen.memory import CACHE_LINE_FLOATS, Matrix, Pointer, words
-from hotprop.engines.native.codegen.target import MOST_TILE_ROWS
+from hotprop.engines.native.codegen.target import MAX_TILE_ROWS
 from hotprop.engines.native.codegen.values import (
     BFLOAT,
     FLOAT,
@@ -54,9 +54,9 @@ def multiply(
     rows: Span,
     depth: Value,
     out: list[Matrix],
-    finish: Callable[[Value, Value, Value], None],
+    epilogue: Callable[[Value, Value, Value], None],
 ) -> None:
-    """Call `finish(row, column, sums)` for each vector of the product. It will write to `out`."""
+    """Call `epilogue(row, column, sums)` for each vector of the product. It will write to `out`."""
     tiles = _Tiles(product, depth)
     with tiles.each(rows) as (top, height):
         with (  # taking a line back from another core is slow, so start on that first
@@ -68,55 +68,57 @@ def multiply(
                 matrix.at(row, column).prefetch(to_write=True)
         tiles.compute(top, height)
         with loop(0, height) as row, loop(0, tiles.width, lanes()) as column:
-            finish(top + row, column, (tiles.sums + (row * tiles.width + column)).vector())
+            epilogue(top + row, column, (tiles.sums + (row * tiles.width + column)).vector())
 
 
 def multiply_overlapped(
     product: Product,
     rows: Span,
     depth: Value,
-    finish: Callable[[Value, Value], None],
-    paired: bool,
+    epilogue: Callable[[Value, Value], None],
+    bf16: bool,
 ) -> None:
-    """Call `finish(row × width + column, sums)` for each vector, in among the next tile's multiplications.
+    """Call `epilogue(row × width + column, sums)` for each vector, in among the next tile's multiplications.
 
-    This hides a finish that waits on memory and on the divider, as an optimiser's update does.
+    This hides an epilogue that waits on memory and on the divider, as an optimiser's update does.
     """
     tiles = _Tiles(product, depth)
-    waiting, waiting_at = Variable(integer(0)), Variable(integer(0))
+    pending = Variable(integer(0))
+    pending_at = Variable(integer(0))
 
-    def finish_one(vector: Value) -> None:
-        finish(waiting_at.value + vector * lanes(), (tiles.sums + vector * lanes()).vector())
+    def epilogue_at(vector: Value) -> None:
+        epilogue(pending_at.value + vector * lanes(), (tiles.sums + vector * lanes()).vector())
 
-    def finish_from(first: Value | int) -> None:
-        with loop(first, waiting.value) as vector:
-            finish_one(vector)
+    def epilogues_from(first: Value | int) -> None:
+        with loop(first, pending.value) as vector:
+            epilogue_at(vector)
 
     with tiles.each(rows) as (top, height):
         full_vectors = select(height.equals(product.tile_rows), product.vectors, 0)
         for vectors in cases(full_vectors, range(target().tile_vectors + 1)):
             if not vectors:  # a short tile, too rare to deserve code of its own
-                finish_from(0)
+                epilogues_from(0)
                 tiles.compute(top, height)
                 continue
-            tile = _Tile(target().tile_rows(vectors), vectors, tiles.at(top), paired)
-            overlap = at_most(waiting.value, depth)
+            tile = _Tile(target().tile_rows(vectors), vectors, tiles.at(top), bf16)
+            overlap = at_most(pending.value, depth)
             with loop(0, overlap) as k:
-                finish_one(k)
+                epilogue_at(k)
                 tile.add_term(k)
                 tile.prefetch_next(k)
             with loop(overlap, depth) as k:
                 tile.add_term(k)
                 tile.prefetch_next(k)
-            finish_from(overlap)
+            epilogues_from(overlap)
             tile.store(tiles.sums)
-        waiting.value, waiting_at.value = height * product.vectors, top * tiles.width
-    finish_from(0)
+        pending.value = height * product.vectors
+        pending_at.value = top * tiles.width
+    epilogues_from(0)
 
 
-def tile_routine(paired: bool) -> Routine:
-    """Sums a tile of any shape. If `paired`, each cell of A and B holds two bfloat16 numbers."""
-    return Routine("tiles", _any_tile, 4, (("paired", paired),))
+def tile_routine(bf16: bool) -> Routine:
+    """Sums a tile of any shape. If `bf16`, each cell of A and B holds two bfloat16 numbers."""
+    return Routine("tiles", _any_tile, 4, (("bf16", bf16),))
 
 
 class _Operands(NamedTuple):
@@ -129,22 +131,23 @@ class _Operands(NamedTuple):
 class _Tile:
     """Sums that stay in registers."""
 
-    def __init__(self, height: int, vectors: int, operands: _Operands, paired: bool) -> None:
-        self.operands, self.add_product = operands, _add_pair_products if paired else multiply_add
+    def __init__(self, height: int, vectors: int, operands: _Operands, bf16: bool) -> None:
+        self.operands = operands
+        self.add_product = _add_bf16_products if bf16 else multiply_add
         self.totals = [[Variable(full(0)) for _ in range(vectors)] for _ in range(height)]
 
     def add_term(self, k: Value) -> None:
         a, a_row_stride, a_depth_stride, b = self.operands
         right = [b.at(k, vector * lanes()).vector() for vector in range(len(self.totals[0]))]
         for row, totals in enumerate(self.totals):
-            left = (a + k * a_depth_stride)[a_row_stride * row].spread()
+            left = (a + k * a_depth_stride)[a_row_stride * row].broadcast()
             for total, operand in zip(totals, right, strict=True):
                 # Left to itself, LLVM loads every row's broadcast first, and runs out of registers.
                 total.value = computed_now(self.add_product(left, operand, total.value))
 
     def prefetch_next(self, k: Value) -> None:
-        """A turned A is read a line from each row, which the CPU can't foresee."""
-        (self.operands.a + (k * self.operands.a_depth_stride + CACHE_LINE_FLOATS + MOST_TILE_ROWS)).prefetch()
+        """A transposed A is read a line from each row, which the CPU can't foresee."""
+        (self.operands.a + (k * self.operands.a_depth_stride + CACHE_LINE_FLOATS + MAX_TILE_ROWS)).prefetch()
 
     def store(self, sums: Pointer) -> None:
         for position, total in enumerate(total for totals in self.totals for total in totals):
@@ -155,7 +158,8 @@ class _Tiles:
     """Cuts a product into tiles, and has the shared routine sum them into `sums`."""
 
     def __init__(self, product: Product, depth: Value) -> None:
-        self.product, self.width = product, product.vectors * lanes()
+        self.product = product
+        self.width = product.vectors * lanes()
         self.sums = Pointer.on_stack(FLOAT, target().registers * lanes())
         fixed = product.a_row_stride, product.a_depth_stride, product.b.start.address, product.b.stride, depth
         self._layout = Pointer.on_stack(INT, len(fixed))
@@ -164,7 +168,8 @@ class _Tiles:
 
     @contextmanager
     def each(self, rows: Span) -> Iterator[tuple[Value, Value]]:
-        next_row, tallest = Variable(rows.start), self.product.tile_rows
+        next_row = Variable(rows.start)
+        tallest = self.product.tile_rows
         with while_below(next_row, rows.stop) as top:
             left = rows.stop - top
             # The last two tiles share what is left, since a very short tile can't keep the multipliers busy.
@@ -177,14 +182,14 @@ class _Tiles:
         return _Operands(a + top * a_row_stride, a_row_stride, a_depth_stride, b)
 
     def compute(self, top: Value, height: Value) -> None:
-        shape = self.product.vectors * MOST_TILE_ROWS + height
+        shape = self.product.vectors * MAX_TILE_ROWS + height
         call(self.product.tiles, shape, self.at(top).a.address, self._layout.address, self.sums.address)
 
 
 def split_shape(shape: Value) -> tuple[Value, Value]:
     """The tile's height and its width in vectors."""
-    vectors = (shape - 1) // MOST_TILE_ROWS
-    return shape - vectors * MOST_TILE_ROWS, vectors
+    vectors = (shape - 1) // MAX_TILE_ROWS
+    return shape - vectors * MAX_TILE_ROWS, vectors
 
 
 def read_tile_arguments(a: Value, layout: Value) -> tuple[_Operands, Value]:
@@ -194,20 +199,20 @@ def read_tile_arguments(a: Value, layout: Value) -> tuple[_Operands, Value]:
     return _Operands(Pointer.at_address(a), a_row_stride, a_depth_stride, right), depth
 
 
-def _any_tile(shape: Value, a: Value, layout: Value, sums: Value, *, paired: bool) -> None:
+def _any_tile(shape: Value, a: Value, layout: Value, sums: Value, *, bf16: bool) -> None:
     operands, depth = read_tile_arguments(a, layout)
     shapes = {
-        vectors * MOST_TILE_ROWS + height: (height, vectors)
+        vectors * MAX_TILE_ROWS + height: (height, vectors)
         for vectors in range(1, target().tile_vectors + 1)
         for height in range(1, target().tile_rows(vectors) + 1)
     }
     for choice in cases(shape, shapes):
-        tile = _Tile(*shapes[choice], operands, paired)
+        tile = _Tile(*shapes[choice], operands, bf16)
         with loop(0, depth) as k:
             tile.add_term(k)
         tile.store(Pointer.at_address(sums))
 
 
-def _add_pair_products(a: Value, b: Value, total: Value) -> Value:
+def _add_bf16_products(a: Value, b: Value, total: Value) -> Value:
     halves = (x.reinterpreted(BFLOAT, 2 * lanes()) for x in (a, b))
     return intrinsic("x86.avx512bf16.dpbf16ps.512", total.raw.type, total, *halves)

@@ -1,4 +1,4 @@
-"""The native loop: for each step, make a list of kernel calls, meeting the other threads where it says."""
+"""The native loop: for each step, make a list of kernel calls, with barriers between its stages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,40 +26,43 @@ BARRIER = 0
 
 
 def _replay(program_address: Value, run: Value) -> None:
-    program, abandoned = words(program_address), words(run + Run.abandoned.offset)
-    are_dealt, steps = (words(run + field.offset)[0] for field in (Run.are_steps_dealt, Run.steps))
+    program = words(program_address)
+    abandoned = words(run + Run.abandoned.offset)
+    is_queued, steps = (words(run + field.offset)[0] for field in (Run.is_queued, Run.steps))
     own = Pointer.on_stack(INT, 1)
     own[0] = integer(0)
-    tickets = words(select(are_dealt > 0, run + Run.next_step.offset, own.address))
-    claimed = Variable(_take_ticket(tickets))
+    next_step = words(select(is_queued > 0, run + Run.next_step.offset, own.address))
+    claimed = Variable(_fetch_and_increment(next_step))
     # Nothing is written until every thread has arrived, so an abandoned run changes nothing.
-    with when(_meet(program, abandoned)), _flushing_subnormals(), while_below(claimed, steps) as step:
+    with when(_barrier(program, abandoned)), _flushing_subnormals(), while_below(claimed, steps) as step:
         position = Variable(integer(HEADER))
         with while_below(position, program[LENGTH]) as here:
             kernel = program[here + 1]
             for is_barrier in either(kernel.equals(BARRIER)):
                 if is_barrier:
-                    _meet(program, abandoned)
+                    _barrier(program, abandoned)
                 else:
                     call(kernel, (program + here + 2).address, run, step)
             position.value = here + program[here]
-        with when(are_dealt > 0):
-            _take_ticket(words(run + Run.steps_done.offset))
-        claimed.value = _take_ticket(tickets)
+        with when(is_queued > 0):
+            _fetch_and_increment(words(run + Run.steps_done.offset))
+        claimed.value = _fetch_and_increment(next_step)
 
 
 REPLAY = Routine("replay", _replay, arity=2)
 
 
-def _meet(program: Pointer, abandoned: Pointer) -> Value:
+def _barrier(program: Pointer, abandoned: Pointer) -> Value:
     """Wait for every thread: spin briefly, then give the core away. False if the run was abandoned."""
-    counter, threads = words(program[COUNTER]), program[THREADS]
-    ticket = _take_ticket(counter)
+    counter = words(program[COUNTER])
+    threads = program[THREADS]
+    ticket = _fetch_and_increment(counter)
     goal = (ticket // threads + 1) * threads
-    seen, spins = Variable(ticket + 1), Variable(program[SPINS])
+    seen = Variable(ticket + 1)
+    spins = Variable(program[SPINS])
     with while_below(seen, goal):
-        for is_patient in either(spins.value > 0):
-            if is_patient:
+        for should_spin in either(spins.value > 0):
+            if should_spin:
                 spins.value -= 1
                 if target().is_x86:
                     intrinsic("x86.sse2.pause", VOID)
@@ -69,7 +72,7 @@ def _meet(program: Pointer, abandoned: Pointer) -> Value:
     return _shared(counter) >= goal
 
 
-def _take_ticket(counter: Pointer) -> Value:
+def _fetch_and_increment(counter: Pointer) -> Value:
     return Value(builder().atomic_rmw("add", counter.raw, integer(1).raw, "acq_rel"))
 
 

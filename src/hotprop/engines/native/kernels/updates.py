@@ -1,4 +1,4 @@
-"""The optimiser's update, as the finish of the product that gives the gradient."""
+"""The optimiser's update, as the epilogue of the product that gives the gradient."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from hotprop.formulas.tracing import Graph
 FLOATS_AHEAD = 512  # a little more than a tile
 
 
-class Learned(NamedTuple):
+class Trainable(NamedTuple):
     """Parameters. Each slot of the optimiser's state has the same layout, `slot_stride` floats further on."""
 
     values: Pointer
@@ -22,32 +22,34 @@ class Learned(NamedTuple):
 
 
 @kernel
-def update(step: Step, product: Product, rows: Span, learned: Learned, *, rule: Graph, paired: bool) -> None:
+def update(
+    step: Step, product: Product, rows: Span, parameters: Trainable, *, rule: Graph, bf16: bool
+) -> None:
     """Wᵀ's gradient is xᵀ dz. It goes straight into the optimiser's rule, and is never stored."""
-    depth = (step.size + 1) >> 1 if paired else step.size
-    multiply_overlapped(product, rows, depth, _updater(step, learned, rule), paired)
+    depth = (step.size + 1) >> 1 if bf16 else step.size
+    multiply_overlapped(product, rows, depth, _updater(step, parameters, rule), bf16)
 
 
 @kernel
-def update_from(step: Step, gradients: Pointer, span: Span, learned: Learned, *, rule: Graph) -> None:
+def update_from(step: Step, gradients: Pointer, span: Span, parameters: Trainable, *, rule: Graph) -> None:
     """Apply the rule to a run of parameters whose gradients are stored, and set those back to zero."""
-    finish = _updater(step, learned, rule)
+    epilogue = _updater(step, parameters, rule)
     with span.each(lanes()) as offset:
-        finish(offset, (gradients + offset).vector())
+        epilogue(offset, (gradients + offset).vector())
         gradients[offset] = full(0)
 
 
-def _updater(step: Step, learned: Learned, rule: Graph) -> Callable[[Value, Value], None]:
+def _updater(step: Step, parameters: Trainable, rule: Graph) -> Callable[[Value, Value], None]:
     stored = len(rule.outputs)
 
-    def finish(offset: Value, gradient: Value) -> None:
+    def epilogue(offset: Value, gradient: Value) -> None:
         # Read afresh each time, since a tile leaves no registers to keep them in.
-        row = [(coefficients + position)[0].spread() for position in range(rule.inputs - stored - 1)]
-        places = [learned.values + (offset + learned.slot_stride * slot) for slot in range(stored)]
+        row = [(coefficients + position)[0].broadcast() for position in range(rule.inputs - stored - 1)]
+        places = [parameters.values + (offset + parameters.slot_stride * slot) for slot in range(stored)]
         parameter, *state = (place.vector() for place in places)
         for place, value in zip(places, apply(rule, parameter, gradient, *state, *row), strict=True):
             place.store(value)
             (place + FLOATS_AHEAD).prefetch(to_write=True)
 
-    coefficients = step.settings + learned.settings
-    return finish
+    coefficients = step.settings + parameters.settings
+    return epilogue

@@ -1,10 +1,10 @@
-"""Kernels that bring numbers into the layout that the products want."""
+"""Kernels that pack numbers into the layout that the products want."""
 
 import numpy as np
 from llvmlite import ir
 
 from hotprop.engines.native.codegen.control import Variable, either, loop, when
-from hotprop.engines.native.codegen.functions import merged
+from hotprop.engines.native.codegen.functions import merge_nans
 from hotprop.engines.native.codegen.memory import CACHE_LINE, Matrix
 from hotprop.engines.native.codegen.values import (
     BFLOAT,
@@ -21,25 +21,28 @@ from hotprop.engines.native.codegen.values import (
     select,
     vector_of,
 )
-from hotprop.engines.native.kernels.calling import Rows, Setting, Span, Step, kernel
-from hotprop.engines.native.kernels.lists import ListWriter
+from hotprop.engines.native.kernels.calling import BatchRows, Setting, Span, Step, kernel
+from hotprop.engines.native.kernels.sparse import SparseRowWriter
 
-# Shuffled rows come from main memory, which needs about this much notice.
+# Shuffled rows come from main memory, so they are prefetched about this far ahead.
 ROWS_AHEAD, BYTES_AHEAD = 4, 2048
 
 
 @kernel
-def gather(step: Step, rows: Rows, columns: Value, x: Matrix, *, dtype: str, listed: bool) -> None:
-    """Convert the batch's rows of the user's array into `x`. Unless `listed`, any strides will do."""
-    element, size = _element(dtype), np.dtype(dtype).itemsize
-    inputs, row_stride, column_stride = (
-        step.pointer("inputs").of(BYTE),
-        step["row_stride"],
-        step["column_stride"],
-    )
-    scale, shift = step.setting(Setting.INPUT_SCALE), step.setting(Setting.INPUT_SHIFT)
-    example, last_row, zeroed = step.example_finder(), step["count"] - step.first - 1, Variable(full(0))
-    whole, notice = columns & -lanes(), integer(BYTES_AHEAD) // (columns * size + CACHE_LINE) + ROWS_AHEAD
+def gather(step: Step, rows: BatchRows, columns: Value, x: Matrix, *, dtype: str, sparse: bool) -> None:
+    """Convert the batch's rows of the user's array into `x`. Unless `sparse`, any strides will do."""
+    element = _element(dtype)
+    size = np.dtype(dtype).itemsize
+    inputs = step.pointer("inputs").of(BYTE)
+    row_stride = step["row_stride"]
+    column_stride = step["column_stride"]
+    scale = step.setting(Setting.INPUT_SCALE)
+    shift = step.setting(Setting.INPUT_SHIFT)
+    example = step.example_finder()
+    last_row = step["count"] - step.first - 1
+    nan_probe = Variable(full(0))
+    whole = columns & -lanes()
+    rows_ahead = integer(BYTES_AHEAD) // (columns * size + CACHE_LINE) + ROWS_AHEAD
 
     def keep(numbers: Value, column: Value) -> None:
         converted = numbers.to(FLOAT, signed=np.dtype(dtype).kind == "i") * scale + shift
@@ -48,13 +51,14 @@ def gather(step: Step, rows: Rows, columns: Value, x: Matrix, *, dtype: str, lis
         else:
             x.at(row, column).store(converted)
             x.at(row + 2, column).prefetch(to_write=True)
-        zeroed.value = merged(zeroed.value, converted * 0)
+        nan_probe.value = merge_nans(nan_probe.value, converted * 0)
 
     with rows.each() as row:
-        source, entries = inputs + example(row) * row_stride, ListWriter(x.at(row)) if listed else None
-        for is_contiguous in [True] if listed else either(column_stride.equals(size)):
+        source = inputs + example(row) * row_stride
+        entries = SparseRowWriter(x.at(row)) if sparse else None
+        for is_contiguous in [True] if sparse else either(column_stride.equals(size)):
             if is_contiguous:
-                ahead = inputs + example(at_most(row + notice, last_row)) * row_stride
+                ahead = inputs + example(at_most(row + rows_ahead, last_row)) * row_stride
                 with loop(0, whole, lanes()) as column:
                     for offset in range(0, lanes() * size, CACHE_LINE):
                         (ahead + (column * size + offset)).prefetch()
@@ -69,22 +73,22 @@ def gather(step: Step, rows: Rows, columns: Value, x: Matrix, *, dtype: str, lis
                     keep(vector_of([(source + offset).of(element)[0] for offset in offsets]), column)
         if entries:
             entries.close()
-    step.watch(zeroed.value)
+    step.flag_non_finite(nan_probe.value)
 
 
 @kernel
-def gather_sparse(
-    step: Step, rows: Rows, columns: Value, x: Matrix, *, dtype: str, index_dtype: str, listed: bool
+def gather_csr(
+    step: Step, rows: BatchRows, columns: Value, x: Matrix, *, dtype: str, index_dtype: str, sparse: bool
 ) -> None:
-    """Spread the batch's rows of a CSR matrix into `x`. If `listed`, its format must be canonical."""
+    """Unpack the batch's rows of a CSR matrix into `x`. If `sparse`, its format must be canonical."""
     values = step.pointer("inputs").of(_element(dtype))
-    indices, starts = (
-        step.pointer(name).of(_element(index_dtype)) for name in ("sparse_columns", "sparse_starts")
-    )
-    scale, shift = step.setting(Setting.INPUT_SCALE).lane(0), step.setting(Setting.INPUT_SHIFT)
-    example, zeroed = step.example_finder(), Variable(constant(0))
+    indices, starts = (step.pointer(name).of(_element(index_dtype)) for name in ("csr_indices", "csr_indptr"))
+    scale = step.setting(Setting.INPUT_SCALE).lane(0)
+    shift = step.setting(Setting.INPUT_SHIFT)
+    example = step.example_finder()
+    nan_probe = Variable(constant(0))
     with rows.each() as row:
-        entries = ListWriter(x.at(row)) if listed else None
+        entries = SparseRowWriter(x.at(row)) if sparse else None
         if not entries:
             with loop(0, columns, lanes()) as column:
                 x.at(row, column).store(shift)
@@ -94,14 +98,14 @@ def gather_sparse(
                 entries.add(indices[entry], value)
             else:
                 x.at(row)[indices[entry].to(INT)] += value
-            zeroed.value = merged(zeroed.value, value * 0)
+            nan_probe.value = merge_nans(nan_probe.value, value * 0)
         if entries:
             entries.close()
-    step.watch(zeroed.value.spread())
+    step.flag_non_finite(nan_probe.value.broadcast())
 
 
 @kernel
-def pair_along(step: Step, source: Matrix, rows: Span, columns: Value, out: Matrix) -> None:
+def bf16_along_rows(step: Step, source: Matrix, rows: Span, columns: Value, out: Matrix) -> None:
     """Round to bfloat16, so that each cell of `out` holds two neighbours in a row."""
     with rows.each() as row, loop(0, columns, 2 * lanes()) as column:
         halves = (
@@ -112,7 +116,7 @@ def pair_along(step: Step, source: Matrix, rows: Span, columns: Value, out: Matr
 
 
 @kernel
-def pair_across(
+def bf16_along_columns(
     step: Step, source: Matrix, rows: Span, columns: Value, out: Matrix, *, of_batch: bool
 ) -> None:
     """Round to bfloat16, so that each cell of `out` holds two neighbours in a column. `rows` starts even."""

@@ -18,8 +18,9 @@ def strip_width() -> int:
 
 
 def read_columns(rows: Sequence[Pointer]) -> list[Value]:
-    """From a row a lane, the first `strip_width` columns as vectors. Loads do some of the shuffling."""
-    lane, width = np.arange(lanes()), strip_width()
+    """The first `strip_width` columns of `lanes` rows, as vectors. Loads do some of the shuffling."""
+    lane = np.arange(lanes())
+    width = strip_width()
     quads = [[_joined([row.vector(width) for row in rows[first::QUAD]]) for first in range(QUAD)]]
     if width > QUAD:
         quads = [
@@ -52,16 +53,23 @@ def transpose(step: Step, source: Matrix, rows: Value, columns: Value, out: Matr
 
 
 @kernel
-def move(
-    step: Step, public: Value, units: Value, inputs: Value, ours: Matrix, slot_stride: Value, *, inwards: bool
+def copy_weights(
+    step: Step,
+    offset: Value,
+    units: Value,
+    inputs: Value,
+    packed: Matrix,
+    slot_stride: Value,
+    *,
+    unpack: bool,
 ) -> None:
-    """Step k moves part of the k-th flat array that the run lists, from float number `public` on."""
-    theirs = Matrix(Pointer.at_address(words(step["inputs"])[step.index]) + public, inputs)
-    ours = Matrix(ours.start + step.index * slot_stride, ours.stride)
-    if inwards:
-        _transpose(theirs, units, inputs, ours, units)
+    """Step k packs or unpacks part of the run's k-th flat public array, from float number `offset` on."""
+    public = Matrix(Pointer.at_address(words(step["inputs"])[step.index]) + offset, inputs)
+    packed = Matrix(packed.start + step.index * slot_stride, packed.stride)
+    if unpack:
+        _transpose(packed, inputs, units, public, inputs)
     else:
-        _transpose(ours, inputs, units, theirs, inputs)
+        _transpose(public, units, inputs, packed, units)
 
 
 def _transpose(source: Matrix, rows: Value, columns: Value, out: Matrix, out_columns: Value) -> None:
