@@ -40,7 +40,7 @@ def guard_the_engine(monkeypatch, at_end):
 
     def floats(self, count):
         self._slabs.append(guarded_bytes(arena.whole_lines(max(count, 1)) * arena.FLOAT_BYTES, at_end))
-        return self._slabs[-1].ctypes.data
+        return arena.Address(self._slabs[-1].ctypes.data)
 
     def guarded_run(self, examples, steps):
         if examples.weights is not None:

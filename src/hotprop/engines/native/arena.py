@@ -12,14 +12,20 @@ FLOAT_BYTES = 4
 HUGE_PAGE_FLOATS = 2**19
 
 
+class Address(int):
+    """Passed to a kernel, it arrives as a `Pointer`. Its own type keeps it from being mistaken for a size."""
+
+    __slots__ = ()
+
+
 class MatrixRef(NamedTuple):
     """Where a matrix lies. Passed to a kernel, it arrives as a `Matrix`."""
 
-    address: int
+    address: Address
     stride: int
 
     def at(self, row: int, column: int = 0) -> "MatrixRef":
-        return MatrixRef(self.address + FLOAT_BYTES * (row * self.stride + column), self.stride)
+        return MatrixRef(Address(self.address + FLOAT_BYTES * (row * self.stride + column)), self.stride)
 
     def view(self, rows: int, columns: int) -> Floats:
         """Valid for as long as the arena is."""
@@ -28,7 +34,7 @@ class MatrixRef(NamedTuple):
 
 
 def matrix_ref(array: Array) -> MatrixRef:
-    return MatrixRef(array.ctypes.data, array.shape[-1])
+    return MatrixRef(Address(array.ctypes.data), array.shape[-1])
 
 
 def whole_lines(floats: int) -> int:
@@ -49,7 +55,7 @@ class Arena:
         self._slabs: list[Floats] = []
         self._next = self._end = 0
 
-    def floats(self, count: int) -> int:
+    def floats(self, count: int) -> Address:
         """The address of `count` zeros, which start a cache line."""
         count = whole_lines(max(count, 1))
         if self._next + count * FLOAT_BYTES > self._end:
@@ -58,14 +64,14 @@ class Arena:
             start = slab.ctypes.data
             self._next = start + -start % (self._alignment * FLOAT_BYTES)
             self._end = start + slab.nbytes
-        address = self._next
+        address = Address(self._next)
         self._next += count * FLOAT_BYTES
         return address
 
     def matrix(self, rows: int, columns: int) -> MatrixRef:
         return MatrixRef(self.floats(rows * odd_lines(columns)), odd_lines(columns))
 
-    def copy_of(self, array: Array) -> int:
+    def copy_of(self, array: Array) -> Address:
         address = self.floats(array.nbytes // FLOAT_BYTES)
         ctypes.memmove(address, array.tobytes(), array.nbytes)
         return address

@@ -1,10 +1,11 @@
 """Planning the forward pass, for training and for prediction."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from hotprop.engines.native.arena import MatrixRef
+from hotprop.engines.native.arena import Address, MatrixRef
 from hotprop.engines.native.input_layout import InputLayout
 from hotprop.engines.native.kernels import embedding, layers, pack
 from hotprop.engines.native.kernels.calling import Setting
@@ -51,25 +52,33 @@ class ForwardPlan:
         if layout.index_dtype:
             kernel = pack.gather_csr
             options["index_dtype"] = layout.index_dtype.name
-        self.program.call(thread, kernel, rows, self.form.inputs, into, **options)
+        self.program.call(thread, kernel, rows=rows, columns=self.form.inputs, x=into, **options)
 
-    def as_seen_by(self, thread: int, block: MatrixRef) -> MatrixRef:
-        return self.own_inputs[thread] if self.own_inputs and block == self.x else block
+    def as_seen_by(self, thread: int, matrix: MatrixRef) -> MatrixRef:
+        return self.own_inputs[thread] if self.own_inputs and matrix == self.x else matrix
 
     def embed(self) -> None:
         if not (form := self.form.embedding):
             return
-        scales = self.weights.embedding_arrays["scales"].values.address
-        tables = range(len(form.tables.size))
+        scales = self.weights.embedding_arrays["scales"].values
+        tables = self.weights.table_range(range(len(form.tables.size)))
         for thread, rows in self.program.row_stage(self.batch_size):
-            arguments = self.x, self.weights.table_index, tables, self.weights.lookup_rows, self.h[0]
-            self.program.call(thread, embedding.look_up, rows, *arguments)
             self.program.call(
-                thread, embedding.scale, rows, self.x, form.values, scales, self.h[0].at(0, form.looked_up)
+                thread,
+                embedding.look_up,
+                rows=rows,
+                x=self.x,
+                tables=tables,
+                lookup_rows=self.weights.lookup_rows,
+                h=self.h[0],
+            )
+            h = self.h[0].at(0, form.looked_up)
+            self.program.call(
+                thread, embedding.scale, rows=rows, x=self.x, columns=form.values, scales=scales, h=h
             )
 
-    def layer_calls(self, layer: int) -> Iterator[tuple[int, int, tuple[object, ...]]]:
-        """For each piece of a layer's product: its thread, its first unit, and its first arguments."""
+    def layer_calls(self, layer: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
+        """For each piece of a product: its thread, its first unit, and the forward kernels' arguments."""
         panels = self.weights.layers[layer]
         inputs = self.form.widths[layer]
         operands = self.operands[layer]
@@ -81,14 +90,20 @@ class ForwardPlan:
             product = operands.product(
                 self.as_seen_by(thread, h), operands.weights(thread, panel, inputs), len(panel.units)
             )
-            yield thread, panel.units.start, (product, rows, operands.cells(inputs), panel.biases.address)
+            arguments = {
+                "product": product,
+                "rows": rows,
+                "depth": operands.cells(inputs),
+                "biases": panel.biases.address,
+            }
+            yield thread, panel.units.start, arguments
 
     def layer(self, layer: int, formula: Graph, out: MatrixRef, reads_inputs: bool = False) -> None:
         options = {"formula": formula, "reads_inputs": reads_inputs}
         for thread, unit, arguments in self.layer_calls(layer):
-            self.program.call(thread, layers.forward, *arguments, out.at(0, unit), **options)
+            self.program.call(thread, layers.forward, **arguments, h=out.at(0, unit), **options)
 
-    def lane_scratch(self) -> int:
+    def lane_scratch(self) -> Address:
         """Room for a group of examples' logits, one vector for each output."""
         target = self.program.target
         return self.program.arena.floats(target.padded(self.form.outputs) * target.lanes)

@@ -4,7 +4,7 @@ import numpy as np
 
 from hotprop.cores import threads_for
 from hotprop.engines.contract import Inputs, NotFiniteError
-from hotprop.engines.native.arena import Arena, MatrixRef, matrix_ref
+from hotprop.engines.native.arena import Address, Arena, MatrixRef, matrix_ref
 from hotprop.engines.native.codegen.target import current_target
 from hotprop.engines.native.forward import IDENTITY, ForwardPlan, base_settings
 from hotprop.engines.native.input_layout import InputLayout, set_inputs
@@ -46,7 +46,13 @@ class _Pass(ForwardPlan):
             self.add_layer(layer, IDENTITY if h == self.h[-1] else form.activation.graph, h)
         result = IDENTITY if logits else form.task.output_graph
         program.call(
-            0, store_outputs, range(rows), form.outputs, self.h[-1], self.lane_scratch(), formula=result
+            0,
+            store_outputs,
+            rows=range(rows),
+            outputs=form.outputs,
+            logits=self.h[-1],
+            scratch=self.lane_scratch(),
+            formula=result,
         )
 
     def add_layer(self, layer: int, formula: Graph, out: MatrixRef) -> None:
@@ -54,16 +60,18 @@ class _Pass(ForwardPlan):
             self.layer(layer, formula, out, reads_inputs=self.layout.in_place and layer == 0)
             return
         weights = self.public.weights[layer]
-        biases = self.public.biases[layer]
-        arguments = (
-            range(self.batch_size),
-            self.h[layer],
-            matrix_ref(weights),
-            len(weights),
-            biases.ctypes.data,
+        self.program.call(
+            0,
+            layers.forward_unpacked,
+            rows=range(self.batch_size),
+            x=self.h[layer],
+            weights=matrix_ref(weights),
+            units=len(weights),
+            biases=Address(self.public.biases[layer].ctypes.data),
+            h=out,
+            formula=formula,
+            height=min(self.batch_size, self.program.target.registers // 4),
         )
-        height = min(self.batch_size, self.program.target.registers // 4)
-        self.program.call(0, layers.forward_unpacked, *arguments, out, formula=formula, height=height)
 
 
 class Forward:
@@ -100,14 +108,16 @@ class Forward:
         run = self.new_run(X, output, count or 1)
         layout = InputLayout.of(X, self.form)._replace(max_nonzeros=0, in_place=False)
         whole = _Pass(self.weights, run.batch_size, layout, logits=False)
-        blocks = [whole.program.arena.matrix(run.batch_size, units) for units in widths[1:]]
-        for layer, block in enumerate(blocks):
-            whole.add_layer(layer, IDENTITY, block)
+        sums = [whole.program.arena.matrix(run.batch_size, units) for units in widths[1:]]
+        for layer, matrix in enumerate(sums):
+            whole.add_layer(layer, IDENTITY, matrix)
         whole.program.run(run)
         if run.not_finite:
             raise NotFiniteError
-        z = [block.view(count, width).copy() for block, width in zip(blocks, widths[1:], strict=True)]
-        h = [block.view(count, width).copy() for block, width in zip(whole.h[:-1], widths[:-1], strict=True)]
+        z = [matrix.view(count, width).copy() for matrix, width in zip(sums, widths[1:], strict=True)]
+        h = [
+            matrix.view(count, width).copy() for matrix, width in zip(whole.h[:-1], widths[:-1], strict=True)
+        ]
         return Trace(z, [*h, output])
 
     def new_results(self, X: Inputs) -> Floats:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hotprop.engines.native.arena import MatrixRef, odd_lines
+from hotprop.engines.native.arena import Address, MatrixRef, odd_lines
 from hotprop.engines.native.kernels.pack import bf16_along_columns, bf16_along_rows
-from hotprop.engines.native.kernels.product import tile_routine
+from hotprop.engines.native.kernels.product import Product, tile_routine
+from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.kernels.sparse import SPARSE_TILES
 from hotprop.engines.native.kernels.transpose import transpose
 from hotprop.engines.native.program import Program
@@ -24,17 +25,23 @@ class Operands:
         self.program = program
         self.batch_size = batch_size
         self.max_depth = max_depth
-        self._scratches: dict[tuple[int, int], int] = {}
+        self._scratches: dict[tuple[int, int], Address] = {}
 
-    def product(
-        self, a: MatrixRef, b: MatrixRef, columns: int, transposed: bool = False
-    ) -> tuple[object, ...]:
-        """The words of a `Product`: A B, or Aᵀ B if `transposed`."""
+    def product(self, a: MatrixRef, b: MatrixRef, columns: int, transposed: bool = False) -> Record:
+        """A B, or Aᵀ B if `transposed`."""
         target = self.program.target
         vectors = target.padded(columns) // target.lanes
-        a_strides = (1, a.stride) if transposed else (a.stride, 1)
-        tiles = self.program.address_of(self.tiles)
-        return tiles, target.tile_rows(vectors), vectors, a.address, *a_strides, b, self.program.threads > 1
+        return Record(
+            Product,
+            tiles=self.program.address_of(self.tiles),
+            tile_rows=target.tile_rows(vectors),
+            vectors=vectors,
+            a=a.address,
+            a_row_stride=1 if transposed else a.stride,
+            a_depth_stride=a.stride if transposed else 1,
+            b=b,
+            is_shared=self.program.threads > 1,
+        )
 
     def cells(self, count: int) -> int:
         return count
@@ -54,7 +61,7 @@ class Operands:
         for units, weights, _, _ in panels:
             source = weights.at(inputs.start)
             out = transposed.at(units.start)
-            self.program.call(thread, transpose, source, len(inputs), len(units), out)
+            self.program.call(thread, transpose, source=source, rows=len(inputs), columns=len(units), out=out)
         return transposed
 
     def scratch(self, thread: int, stride: int, number: int = 0) -> MatrixRef:
@@ -84,19 +91,27 @@ class Bf16Operands(Operands):
     def summed_along_rows(self, batch: MatrixRef, columns: int) -> MatrixRef:
         pairs = self.program.arena.matrix(self.batch_size, self.cells(columns))
         for thread, rows in self.program.row_stage(self.batch_size):
-            self.program.call(thread, bf16_along_rows, batch, rows, columns, pairs)
+            self.program.call(thread, bf16_along_rows, source=batch, rows=rows, columns=columns, out=pairs)
         return pairs
 
     def summed_over_batch(self, batch: MatrixRef, columns: int) -> MatrixRef:
         pairs = self.program.arena.matrix(self.cells(self.batch_size), columns)
         for thread, rows in self.program.row_stage(self.batch_size):
-            self.program.call(thread, bf16_along_columns, batch, rows, columns, pairs, of_batch=True)
+            self.program.call(
+                thread, bf16_along_columns, source=batch, rows=rows, columns=columns, out=pairs, of_batch=True
+            )
         return pairs
 
     def weights(self, thread: int, panel: Panel, inputs: int) -> MatrixRef:
         pairs = self.scratch(thread, panel.weights.stride)
         self.program.call(
-            thread, bf16_along_columns, panel.weights, range(inputs), len(panel.units), pairs, of_batch=False
+            thread,
+            bf16_along_columns,
+            source=panel.weights,
+            rows=range(inputs),
+            columns=len(panel.units),
+            out=pairs,
+            of_batch=False,
         )
         return pairs
 
@@ -108,8 +123,10 @@ class Bf16Operands(Operands):
         for units, weights, _, _ in panels:
             source = weights.at(inputs.start)
             out = pairs.at(0, units.start // 2)
-            self.program.call(thread, bf16_along_rows, source, range(len(inputs)), len(units), out)
-        self.program.call(thread, transpose, pairs, len(inputs), cells, transposed)
+            self.program.call(
+                thread, bf16_along_rows, source=source, rows=range(len(inputs)), columns=len(units), out=out
+            )
+        self.program.call(thread, transpose, source=pairs, rows=len(inputs), columns=cells, out=transposed)
         return transposed
 
 

@@ -70,10 +70,10 @@ class Program:
         start, stop = (min(count, grains * part // self.threads * grain) for part in (thread, thread + 1))
         return range(start, stop)
 
-    def call(self, thread: int, kernel: Kernel, *arguments: Any, **options: Any) -> None:
-        words = _flattened(arguments)
-        assert len(words) == kernel.word_count, f"{kernel.body.__name__} takes {kernel.word_count} words"
-        self._append(thread, self.address_of(kernel.routine(options)), words)
+    def call(self, thread: int, kernel: Kernel, /, **arguments: Any) -> None:
+        """Add a call, with each of the kernel's fields and options given by name."""
+        routine, record = kernel.bind(arguments)
+        self._append(thread, self.address_of(routine), record.words)
 
     def _append(self, thread: int, address: int, arguments: list[int]) -> None:
         words = self._words[thread]
@@ -124,18 +124,6 @@ def run_from_queue(programs: Sequence[Program], run: Run, steps: range) -> None:
         run.next_step = steps.stop
     while run.steps_done < len(steps):
         _yield_function()()
-
-
-def _flattened(arguments: Sequence[Any]) -> list[int]:
-    words: list[int] = []
-    for argument in arguments:
-        if isinstance(argument, tuple):
-            words += _flattened(argument)
-        elif isinstance(argument, range):
-            words += argument.start, argument.stop
-        else:
-            words.append(argument)
-    return words
 
 
 def _address(function: Any) -> int:

@@ -5,11 +5,12 @@ from itertools import count
 import numpy as np
 
 from hotprop.engines.contract import Method
-from hotprop.engines.native.arena import MatrixRef
+from hotprop.engines.native.arena import Address, MatrixRef
 from hotprop.engines.native.forward import IDENTITY, ForwardPlan
 from hotprop.engines.native.input_layout import InputLayout
 from hotprop.engines.native.kernels import distortion, embedding, layers, outputs, sparse, updates
 from hotprop.engines.native.kernels.calling import Setting
+from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.products import (
     Bf16Operands,
     Piece,
@@ -49,8 +50,8 @@ class StepPlan(ForwardPlan):
             self.own_inputs = [
                 program.arena.matrix(self.batch_size, form.inputs) for _ in range(program.threads)
             ]
-            for thread, block in enumerate(self.own_inputs):
-                self.gather_rows(thread, range(self.batch_size), block)
+            for thread, copy in enumerate(self.own_inputs):
+                self.gather_rows(thread, range(self.batch_size), copy)
         else:
             self.gather(self.x)
         self.embed()
@@ -82,7 +83,7 @@ class StepPlan(ForwardPlan):
 
     def _gather_distorted(self, how: Distortion) -> None:
         program = self.program
-        arena = self.program.arena
+        arena = program.arena
         inputs = self.form.inputs
         images, down, right = (arena.matrix(self.batch_size, inputs) for _ in range(3))
         fields = len(how.fields)
@@ -90,7 +91,7 @@ class StepPlan(ForwardPlan):
         channel_of = arena.copy_of(how.grid[2])
         self.gather(images)
         for thread, rows in program.row_stage(self.batch_size):
-            program.call(thread, distortion.draw_mix, rows, fields, mix)
+            program.call(thread, distortion.draw_mix, rows=rows, fields=fields, mix=mix)
         for axis, places in enumerate((down, right)):
             for part in cut_into_panels(inputs, program.target):
                 # As for a layer: the fields are the weights, and each input's own place is its bias.
@@ -98,39 +99,62 @@ class StepPlan(ForwardPlan):
                 panel[:, : len(part)] = np.vstack([how.fields[:, axis, part], how.grid[axis, part]])
                 weights = MatrixRef(arena.copy_of(panel), panel.shape[1])
                 for thread, rows in program.row_stage(self.batch_size):
-                    arguments = (
-                        self.dense.product(mix, weights, len(part)),
-                        rows,
-                        fields,
-                        weights.at(fields).address,
-                    )
                     program.call(
                         thread,
                         layers.forward,
-                        *arguments,
-                        places.at(0, part.start),
+                        product=self.dense.product(mix, weights, len(part)),
+                        rows=rows,
+                        depth=fields,
+                        biases=weights.at(fields).address,
+                        h=places.at(0, part.start),
                         formula=IDENTITY,
                         reads_inputs=False,
                     )
+        height, width, channels = how.shape
         for thread, rows in program.row_stage(self.batch_size):
-            reading = images, tuple(how.shape), channel_of, down, right
-            program.call(thread, distortion.resample, rows, *reading, self.x, grey=how.shape[2] == 1)
+            program.call(
+                thread,
+                distortion.resample,
+                rows=rows,
+                images=images,
+                height=height,
+                width=width,
+                channels=channels,
+                channel_of=channel_of,
+                down=down,
+                right=right,
+                out=self.x,
+                grey=channels == 1,
+            )
 
     def _hidden_layer(self, layer: int) -> None:
         hidden = self.form.widths[1:-1]
-        h = self.h[layer + 1]
-        slopes = self.dz[layer + 1]
-        options = {"formula": self.form.activation.graph, "dropout": self.method.has_dropout}
         for thread, unit, arguments in self.layer_calls(layer):
-            places = h.at(0, unit), slopes.at(0, unit).address, sum(hidden[:layer]) + unit, sum(hidden)
-            self.program.call(thread, layers.forward_training, *arguments, *places, **options)
+            self.program.call(
+                thread,
+                layers.forward_training,
+                **arguments,
+                h=self.h[layer + 1].at(0, unit),
+                slopes=self.dz[layer + 1].at(0, unit).address,
+                first_unit=sum(hidden[:layer]) + unit,
+                all_units=sum(hidden),
+                formula=self.form.activation.graph,
+                dropout=self.method.has_dropout,
+            )
 
     def _loss(self) -> None:
         task = self.form.task
         for thread, rows in self.program.row_stage(self.batch_size):
-            arguments = rows, self.form.outputs, self.h[-1], self.lane_scratch(), self.dz[-1]
             self.program.call(
-                thread, outputs.loss, *arguments, formula=task.score_graph, indices=task.has_class_indices
+                thread,
+                outputs.loss,
+                rows=rows,
+                outputs=self.form.outputs,
+                logits=self.h[-1],
+                scratch=self.lane_scratch(),
+                dz=self.dz[-1],
+                formula=task.score_graph,
+                indices=task.has_class_indices,
             )
 
     def _backward(self, layer: int) -> None:
@@ -142,17 +166,22 @@ class StepPlan(ForwardPlan):
         for thread, number, rows in product_stage(program, parts, self.batch_size, units):
             part = parts[number]
             weights = operands.weights_transposed(thread, self.weights.layers[layer], part)
-            arguments = operands.product(dz, weights, len(part)), rows, operands.cells(units)
             program.call(
-                thread, layers.backward, *arguments, self.dz[layer].at(0, part.start), times_slope=layer > 0
+                thread,
+                layers.backward,
+                product=operands.product(dz, weights, len(part)),
+                rows=rows,
+                depth=operands.cells(units),
+                dz=self.dz[layer].at(0, part.start),
+                times_slope=layer > 0,
             )
 
     def _update_factors(self, layer: int) -> tuple[MatrixRef, MatrixRef]:
         operands = self.operands[layer]
         inputs, units = self.form.widths[layer : layer + 2]
-        return operands.summed_over_batch(self.h[layer], inputs), operands.summed_over_batch(
-            self.dz[layer + 1], units
-        )
+        h = operands.summed_over_batch(self.h[layer], inputs)
+        dz = operands.summed_over_batch(self.dz[layer + 1], units)
+        return h, dz
 
     def _update(self, layer: int, h: MatrixRef, dz: MatrixRef) -> None:
         program = self.program
@@ -164,58 +193,79 @@ class StepPlan(ForwardPlan):
             program, [panel.units for panel in panels], self.form.widths[layer], self.batch_size
         ):
             units, weights, biases, slot_stride = panels[piece.panel]
-            jobs = []
             if isinstance(operands, SparseOperands):
                 self._update_sparse(piece)
             else:
-                jobs.append(("weights", weights, operands, self.as_seen_by(piece.thread, h), dz, piece.rows))
-            if piece.rows.start == 0:
-                jobs.append(("biases", biases, self.dense, ones, self.dz[layer + 1], range(1)))
-            for name, values, how, left, right, rows in jobs:
-                product = how.product(left, right.at(0, units.start), len(units), transposed=True)
-                learned = values.address, slot_stride, self.settings[f"{name}.{layer}"]
+                left = self.as_seen_by(piece.thread, h)
                 program.call(
-                    piece.thread, updates.update, product, rows, learned, rule=self.rule, bf16=how.bf16
+                    piece.thread,
+                    updates.update,
+                    product=operands.product(left, dz.at(0, units.start), len(units), transposed=True),
+                    rows=piece.rows,
+                    parameters=self._trainable(f"weights.{layer}", weights.address, slot_stride),
+                    rule=self.rule,
+                    bf16=operands.bf16,
+                )
+            if piece.rows.start == 0:
+                right = self.dz[layer + 1].at(0, units.start)
+                program.call(
+                    piece.thread,
+                    updates.update,
+                    product=self.dense.product(ones, right, len(units), transposed=True),
+                    rows=range(1),
+                    parameters=self._trainable(f"biases.{layer}", biases.address, slot_stride),
+                    rule=self.rule,
+                    bf16=False,
                 )
 
     def _update_sparse(self, piece: Piece) -> None:
         """Only nonzero inputs have gradients, but momentum and decay move every weight."""
-        thread, _, inputs = piece
-        call = self.program.call
-        units, weights, _, slot_stride = self.weights.layers[0][piece.panel]
+        thread, panel, inputs = piece
+        units, weights, _, slot_stride = self.weights.layers[0][panel]
         gradients = self.operands[0].scratch(thread, weights.stride)
-        call(thread, sparse.add_gradients, self.x, inputs, self.dz[1].at(0, units.start), gradients)
-        span = range(inputs.start * weights.stride, inputs.stop * weights.stride)
-        learned = weights.address, slot_stride, self.settings["weights.0"]
-        call(thread, updates.update_from, gradients.address, span, learned, rule=self.rule)
+        dz = self.dz[1].at(0, units.start)
+        self.program.call(thread, sparse.add_gradients, x=self.x, inputs=inputs, dz=dz, gradients=gradients)
+        self.program.call(
+            thread,
+            updates.update_from,
+            gradients=gradients.address,
+            span=range(inputs.start * weights.stride, inputs.stop * weights.stride),
+            parameters=self._trainable("weights.0", weights.address, slot_stride),
+            rule=self.rule,
+        )
 
     def _update_embedding(self, form: Embedding) -> None:
         program = self.program
-        lanes = self.program.target.lanes
-        embedding_arrays = self.weights.embedding_arrays
+        lanes = program.target.lanes
         sizes = {"scales": form.values, "tables": int(form.tables.size.sum()) * TABLE_WIDTH}
         gradients = {name: program.arena.floats(size) for name, size in sizes.items()}
         for thread in range(program.threads):
-            columns = program.share(form.values, thread, lanes)
-            tables = program.share(len(form.tables.size), thread)
-            at_values = self.dz[0].at(0, form.looked_up)
-            program.call(thread, embedding.scale_gradients, self.x, at_values, columns, gradients["scales"])
+            program.call(
+                thread,
+                embedding.scale_gradients,
+                x=self.x,
+                dh=self.dz[0].at(0, form.looked_up),
+                columns=program.share(form.values, thread, lanes),
+                gradients=gradients["scales"],
+            )
             program.call(
                 thread,
                 embedding.table_gradients,
-                self.x,
-                self.dz[0],
-                self.weights.table_index,
-                tables,
-                gradients["tables"],
+                x=self.x,
+                dh=self.dz[0],
+                tables=self.weights.table_range(program.share(len(form.tables.size), thread)),
+                gradients=gradients["tables"],
             )
         for thread in program.stage():
-            for name, size in sizes.items():
-                arguments = (
-                    gradients[name],
-                    program.share(size, thread, lanes),
-                    embedding_arrays[name].values.address,
-                    embedding_arrays[name].slot_stride,
-                    self.settings[name],
+            for name, (values, slot_stride) in self.weights.embedding_arrays.items():
+                program.call(
+                    thread,
+                    updates.update_from,
+                    gradients=gradients[name],
+                    span=program.share(sizes[name], thread, lanes),
+                    parameters=self._trainable(name, values, slot_stride),
+                    rule=self.rule,
                 )
-                program.call(thread, updates.update_from, *arguments, rule=self.rule)
+
+    def _trainable(self, name: str, values: Address, slot_stride: int) -> Record:
+        return Record(updates.Trainable, values=values, slot_stride=slot_stride, settings=self.settings[name])

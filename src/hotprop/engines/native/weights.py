@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hotprop.cores import threads_for
-from hotprop.engines.native.arena import Arena, MatrixRef, odd_lines
+from hotprop.engines.native.arena import Address, Arena, MatrixRef, odd_lines
 from hotprop.engines.native.codegen.target import Target
 from hotprop.engines.native.kernels import transpose
 from hotprop.engines.native.kernels.calling import Run
-from hotprop.engines.native.kernels.embedding import build_tables
+from hotprop.engines.native.kernels.embedding import TableRange, build_tables
+from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.program import Program
 from hotprop.formulas import Floats
 from hotprop.formulas.architecture import Architecture
@@ -43,7 +44,17 @@ def cut_into_panels(columns: int, target: Target, threads: int = 1) -> list[rang
 class EmbeddingArray(NamedTuple):
     """One of the embedding's arrays, which keep their public layout."""
 
-    values: MatrixRef
+    values: Address
+    slot_stride: int
+
+
+class _Copy(NamedTuple):
+    """Part of a flat public array, and where it lies in the engine's memory."""
+
+    offset: int
+    units: int
+    inputs: int
+    packed: MatrixRef
     slot_stride: int
 
 
@@ -69,22 +80,24 @@ class Weights:
         self.embedding_arrays: dict[str, EmbeddingArray] = {}
         for name in ("scales", "tables") if form.embedding else ():
             slot_stride = odd_lines(int(np.prod(form.shapes[name])))
-            self.embedding_arrays[name] = EmbeddingArray(
-                MatrixRef(arena.floats(slot_stride * (1 + slots)), slot_stride), slot_stride
-            )
+            values = arena.floats(slot_stride * (1 + slots))
+            self.embedding_arrays[name] = EmbeddingArray(values, slot_stride)
         if form.embedding:
-            self.table_index = arena.copy_of(np.column_stack(form.embedding.tables))
-            self.lookup_rows = arena.floats(
-                self.embedding_arrays["tables"].slot_stride
-            )  # the rows that look-ups read
+            self._table_index = arena.copy_of(np.column_stack(form.embedding.tables))
+            self.lookup_rows = arena.floats(self.embedding_arrays["tables"].slot_stride)
+
+    def table_range(self, span: range) -> Record:
+        return Record(TableRange, entries=self._table_index, span=span)
 
     def plan_tables(self, program: Program) -> None:
         """Add the building of `lookup_rows`, which must follow every change to the learned tables."""
         if self.form.embedding:
-            learned = self.embedding_arrays["tables"].values.address
+            learned = self.embedding_arrays["tables"].values
             for thread in program.stage():
-                mine = program.share(len(self.form.embedding.tables.size), thread)
-                program.call(thread, build_tables, self.table_index, mine, learned, self.lookup_rows)
+                tables = self.table_range(program.share(len(self.form.embedding.tables.size), thread))
+                program.call(
+                    thread, build_tables, tables=tables, learned=learned, lookup_rows=self.lookup_rows
+                )
 
     def pack(self, public: Sequence[Floats]) -> None:
         """Copy flat public arrays in: the parameters, then any slots of state."""
@@ -109,17 +122,17 @@ class Weights:
             for units, weights, biases, slot_stride in panels:
                 for kind, columns, packed in ("weights", inputs, weights), ("biases", 1, biases):
                     start = starts[f"{kind}.{layer}"] + units.start * columns
-                    copies.append((start, len(units), columns, packed, slot_stride))
-        copies += [
-            (starts[name], math.prod(shapes[name]), 1, *flat) for name, flat in self.embedding_arrays.items()
-        ]
-        copies.sort(key=lambda each: each[1] * each[2])  # so that taking turns gives threads equal work
+                    copies.append(_Copy(start, len(units), columns, packed, slot_stride))
+        for name, (values, slot_stride) in self.embedding_arrays.items():
+            packed = MatrixRef(values, slot_stride)
+            copies.append(_Copy(starts[name], math.prod(shapes[name]), 1, packed, slot_stride))
+        copies.sort(key=lambda each: each.units * each.inputs)  # so that threads taking turns get equal work
         program = Program(
             self.target, self.arena, threads_for(self.form.size, PACKED_PER_THREAD, self.threads)
         )
         program.stage()
-        for number, arguments in enumerate(copies):
-            program.call(number % program.threads, transpose.copy_weights, *arguments, unpack=unpack)
+        for number, copy in enumerate(copies):
+            program.call(number % program.threads, transpose.copy_weights, **copy._asdict(), unpack=unpack)
         if not unpack:
             self.plan_tables(program)
         program.end()

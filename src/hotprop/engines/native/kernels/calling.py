@@ -2,17 +2,17 @@
 
 import ctypes
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, cast, get_type_hints
 
 from hotprop.engines.native.codegen.compiler import Routine
-from hotprop.engines.native.codegen.control import loop, when
+from hotprop.engines.native.codegen.control import when
 from hotprop.engines.native.codegen.memory import Pointer, any_lane, words
 from hotprop.engines.native.codegen.values import INT, U32, Value, at_most, integer, select
+from hotprop.engines.native.kernels.records import Record, read_record
 
 
 class Run(ctypes.Structure):
@@ -86,62 +86,47 @@ class Step:
             self.field("not_finite").store(integer(1))
 
 
-class Span(NamedTuple):
-    start: Value
-    stop: Value
-
-    def each(self, step: int = 1) -> AbstractContextManager[Value]:
-        return loop(self.start, self.stop, step)
-
-
-class BatchRows(Span):
-    """Rows of the batch. A kernel gets them cut short where the batch is short."""
-
-
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """A function that writes a kernel's body.
 
-    After the `Step`, its positional parameters are read from a call's words at run time, as their annotations
-    say. Its keyword parameters are fixed when it is compiled.
+    After the `Step`, its positional parameters are the fields of its record, which it reads at run time. Its
+    keyword parameters are its options, which are fixed when it is compiled.
     """
 
     body: Callable[..., None]
 
     @cached_property
-    def kinds(self) -> list[type]:
-        parameters = list(inspect.signature(self.body, eval_str=True).parameters.values())[1:]
-        return [parameter.annotation for parameter in parameters if parameter.kind != parameter.KEYWORD_ONLY]
+    def name(self) -> str:
+        return f"{self.body.__module__.rpartition('.')[2]}.{self.body.__name__}"
 
     @cached_property
-    def word_count(self) -> int:
-        return sum(map(_word_count, self.kinds))
+    def record_type(self) -> type:
+        _, *names = inspect.getfullargspec(self.body).args
+        kinds = get_type_hints(self.body)
+        fields = [(name, kinds[name]) for name in names]
+        return cast(Callable[..., type], NamedTuple)(self.body.__name__, fields)
+
+    @cached_property
+    def option_names(self) -> list[str]:
+        return inspect.getfullargspec(self.body).kwonlyargs
+
+    def bind(self, arguments: dict[str, Any]) -> tuple[Routine, Record]:
+        """The code that a call with these arguments runs, and the record that it reads."""
+        fields = arguments.copy()
+        try:
+            options = {name: fields.pop(name) for name in self.option_names}
+        except KeyError as error:
+            raise TypeError(f"{self.body.__name__} needs the option {error}.") from None
+        return self.routine(options), Record(self.record_type, **fields)
 
     def routine(self, options: dict[str, Any]) -> Routine:
-        return Routine(f"{self.body.__module__}.{self.body.__name__}", self._write, 3, tuple(options.items()))
+        return Routine(self.name, self._write, 3, tuple(options.items()))
 
     def _write(self, arguments: Value, run: Value, index: Value, **options: Any) -> None:
         step = Step(run, index)
-        supply = (words(arguments)[position] for position in count())
-        self.body(step, *(_read(kind, supply, step) for kind in self.kinds), **options)
+        loads = (words(arguments)[position] for position in count())
+        self.body(step, *read_record(self.record_type, loads, step.size), **options)
 
 
 kernel = Kernel
-
-
-def _word_count(kind: type) -> int:
-    return 1 if kind in (Value, Pointer) else sum(map(_word_count, _parts(kind)))
-
-
-def _read(kind: type, supply: Iterator[Value], step: Step) -> Any:
-    if kind is Value:
-        return next(supply)
-    if kind is Pointer:
-        return Pointer.at_address(next(supply))
-    if kind is BatchRows:
-        return BatchRows(next(supply), at_most(next(supply), step.size))
-    return kind(*(_read(part, supply, step) for part in _parts(kind)))
-
-
-def _parts(kind: type) -> list[type]:
-    return list(get_type_hints(kind).values())

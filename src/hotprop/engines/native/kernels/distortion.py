@@ -4,7 +4,8 @@ from hotprop.engines.native.codegen.control import loop
 from hotprop.engines.native.codegen.functions import split
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
 from hotprop.engines.native.codegen.values import FLOAT, INT, U32, Value, lane_numbers, lanes
-from hotprop.engines.native.kernels.calling import BatchRows, Setting, Step, kernel
+from hotprop.engines.native.kernels.calling import Setting, Step, kernel
+from hotprop.engines.native.kernels.records import BatchRows
 from hotprop.formulas.interpolation import bilinear
 from hotprop.formulas.noise import UNIFORM_STEPS, draw
 

@@ -8,7 +8,8 @@ from hotprop.engines.native.codegen.control import Variable, either, loop, when
 from hotprop.engines.native.codegen.functions import split
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
 from hotprop.engines.native.codegen.values import FLOAT, INT, Value, constant, full, lanes
-from hotprop.engines.native.kernels.calling import BatchRows, Span, Step, kernel
+from hotprop.engines.native.kernels.calling import Step, kernel
+from hotprop.engines.native.kernels.records import BatchRows, Span
 from hotprop.formulas.embedding import TABLE_WIDTH, Tables
 from hotprop.formulas.interpolation import between
 

@@ -17,8 +17,9 @@ from hotprop.engines.native.codegen.values import (
     select,
     vector_of,
 )
-from hotprop.engines.native.kernels.calling import BatchRows, Setting, Step, kernel
+from hotprop.engines.native.kernels.calling import Setting, Step, kernel
 from hotprop.engines.native.kernels.product import Product, multiply
+from hotprop.engines.native.kernels.records import BatchRows
 from hotprop.engines.native.kernels.transpose import read_columns, strip_width
 from hotprop.formulas.noise import UNIFORM_STEPS, draw
 from hotprop.formulas.tracing import Graph

@@ -17,7 +17,8 @@ from hotprop.engines.native.codegen.values import (
     lanes,
     select,
 )
-from hotprop.engines.native.kernels.calling import BatchRows, Setting, Step, kernel
+from hotprop.engines.native.kernels.calling import Setting, Step, kernel
+from hotprop.engines.native.kernels.records import BatchRows
 from hotprop.formulas.tracing import Graph
 
 _REDUCTIONS: dict[str, tuple[float, Callable[[Value, Value], Value]]] = {

@@ -21,7 +21,8 @@ from hotprop.engines.native.codegen.values import (
     select,
     vector_of,
 )
-from hotprop.engines.native.kernels.calling import BatchRows, Setting, Span, Step, kernel
+from hotprop.engines.native.kernels.calling import Setting, Step, kernel
+from hotprop.engines.native.kernels.records import BatchRows, Span
 from hotprop.engines.native.kernels.sparse import SparseRowWriter
 
 # Shuffled rows come from main memory, so they are prefetched about this far ahead.

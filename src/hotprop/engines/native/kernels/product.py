@@ -35,7 +35,7 @@ from hotprop.engines.native.codegen.values import (
     select,
     target,
 )
-from hotprop.engines.native.kernels.calling import Span
+from hotprop.engines.native.kernels.records import Span
 
 
 class Product(NamedTuple):

@@ -27,8 +27,9 @@ from hotprop.engines.native.codegen.values import (
     lanes,
     target,
 )
-from hotprop.engines.native.kernels.calling import Span, Step, kernel
+from hotprop.engines.native.kernels.calling import Step, kernel
 from hotprop.engines.native.kernels.product import read_tile_arguments, split_shape
+from hotprop.engines.native.kernels.records import Span
 
 
 def sparse_row_floats(entries: int) -> int:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from hotprop.engines.native.codegen.functions import apply
 from hotprop.engines.native.codegen.memory import Pointer
 from hotprop.engines.native.codegen.values import Value, full, lanes
-from hotprop.engines.native.kernels.calling import Span, Step, kernel
+from hotprop.engines.native.kernels.calling import Step, kernel
 from hotprop.engines.native.kernels.product import Product, multiply_overlapped
+from hotprop.engines.native.kernels.records import Span
 from hotprop.formulas.tracing import Graph
 
 FLOATS_AHEAD = 512  # a little more than a tile
