@@ -38,7 +38,7 @@ def guard_the_engine(monkeypatch, at_end):
     """Put the native engine's own blocks, its results and its lists of steps against guards too."""
     run = trainer.Trainer.run
 
-    def floats(self, count):
+    def allocate(self, count):
         self._slabs.append(guarded_bytes(arena.whole_lines(max(count, 1)) * arena.FLOAT_BYTES, at_end))
         return arena.Address(self._slabs[-1].ctypes.data)
 
@@ -51,7 +51,7 @@ def guard_the_engine(monkeypatch, at_end):
     def empty(shape, dtype):
         return guarded(np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 1, dtype), at_end)
 
-    monkeypatch.setattr(arena.Arena, "floats", floats)
+    monkeypatch.setattr(arena.Arena, "_allocate", allocate)
     monkeypatch.setattr(trainer.Trainer, "run", guarded_run)
     for module in (prediction, trainer):
         monkeypatch.setattr(module, "np", SimpleNamespace(**vars(np) | {"empty": empty}))

@@ -53,10 +53,31 @@ class Arena:
         self._alignment = HUGE_PAGE_FLOATS if is_large else CACHE_LINE_FLOATS
         self._slab_floats = max(expected_floats, self._alignment)
         self._slabs: list[Floats] = []
+        self._names: dict[Address, str] = {}
         self._next = self._end = 0
 
-    def floats(self, count: int) -> Address:
+    def floats(self, count: int, name: str) -> Address:
         """The address of `count` zeros, which start a cache line."""
+        address = self._allocate(count)
+        self._names[address] = name
+        return address
+
+    def matrix(self, rows: int, columns: int, name: str) -> MatrixRef:
+        stride = odd_lines(columns)
+        return MatrixRef(self.floats(rows * stride, name), stride)
+
+    def copy_of(self, array: Array, name: str) -> Address:
+        address = self.floats(array.nbytes // FLOAT_BYTES, name)
+        ctypes.memmove(address, array.tobytes(), array.nbytes)
+        return address
+
+    def name_of(self, address: Address) -> str:
+        """For people: the allocation that holds one of this arena's addresses, and how many floats in."""
+        start = max(start for start in self._names if start <= address)
+        offset = (address - start) // FLOAT_BYTES
+        return f"{self._names[start]}+{offset}" if offset else self._names[start]
+
+    def _allocate(self, count: int) -> Address:
         count = whole_lines(max(count, 1))
         if self._next + count * FLOAT_BYTES > self._end:
             slab = np.zeros(max(count, self._slab_floats) + self._alignment, np.float32)
@@ -66,12 +87,4 @@ class Arena:
             self._end = start + slab.nbytes
         address = Address(self._next)
         self._next += count * FLOAT_BYTES
-        return address
-
-    def matrix(self, rows: int, columns: int) -> MatrixRef:
-        return MatrixRef(self.floats(rows * odd_lines(columns)), odd_lines(columns))
-
-    def copy_of(self, array: Array) -> Address:
-        address = self.floats(array.nbytes // FLOAT_BYTES)
-        ctypes.memmove(address, array.tobytes(), array.nbytes)
         return address

@@ -33,8 +33,11 @@ class ForwardPlan:
         # A vector of slack, since an embedding's numeric columns needn't start on a vector.
         slack = program.target.lanes if self.form.embedding else 0
         first = sparse_row_floats(layout.max_nonzeros) if layout.max_nonzeros else inputs + slack
-        self.h = [program.arena.matrix(batch_size, width) for width in (first, *units)]
-        self.x = program.arena.matrix(batch_size, self.form.inputs) if self.form.embedding else self.h[0]
+        self.h = [
+            program.arena.matrix(batch_size, width, f"h[{layer}]")
+            for layer, width in enumerate((first, *units))
+        ]
+        self.x = program.arena.matrix(batch_size, self.form.inputs, "x") if self.form.embedding else self.h[0]
         self.own_inputs: list[MatrixRef] = []  # if each thread has a copy of the batch, in place of `x`
         self.dense = Operands(program, batch_size, max(self.form.widths))
         self.operands = [self.dense] * len(units)
@@ -106,7 +109,7 @@ class ForwardPlan:
     def lane_scratch(self) -> Address:
         """Room for a group of examples' logits, one vector for each output."""
         target = self.program.target
-        return self.program.arena.floats(target.padded(self.form.outputs) * target.lanes)
+        return self.program.arena.floats(target.padded(self.form.outputs) * target.lanes, "logits_scratch")
 
 
 def base_settings(form: Architecture, steps: int, columns: int = Setting.UPDATES) -> Floats:

@@ -108,7 +108,7 @@ class Forward:
         run = self.new_run(X, output, count or 1)
         layout = InputLayout.of(X, self.form)._replace(max_nonzeros=0, in_place=False)
         whole = _Pass(self.weights, run.batch_size, layout, logits=False)
-        sums = [whole.program.arena.matrix(run.batch_size, units) for units in widths[1:]]
+        sums = [whole.program.arena.matrix(run.batch_size, units, "z") for units in widths[1:]]
         for layer, matrix in enumerate(sums):
             whole.add_layer(layer, IDENTITY, matrix)
         whole.program.run(run)

@@ -69,7 +69,7 @@ class Operands:
         if (thread, number) not in self._scratches:
             target = self.program.target
             size = (self.max_depth + 4 * target.lanes) * target.tile_vectors * target.lanes
-            self._scratches[thread, number] = self.program.arena.floats(size)
+            self._scratches[thread, number] = self.program.arena.floats(size, f"scratch[{number}]")
         return MatrixRef(self._scratches[thread, number], stride)
 
 
@@ -89,13 +89,13 @@ class Bf16Operands(Operands):
         return (count + 1) // 2
 
     def summed_along_rows(self, batch: MatrixRef, columns: int) -> MatrixRef:
-        pairs = self.program.arena.matrix(self.batch_size, self.cells(columns))
+        pairs = self.program.arena.matrix(self.batch_size, self.cells(columns), "bf16_rows")
         for thread, rows in self.program.row_stage(self.batch_size):
             self.program.call(thread, bf16_along_rows, source=batch, rows=rows, columns=columns, out=pairs)
         return pairs
 
     def summed_over_batch(self, batch: MatrixRef, columns: int) -> MatrixRef:
-        pairs = self.program.arena.matrix(self.cells(self.batch_size), columns)
+        pairs = self.program.arena.matrix(self.cells(self.batch_size), columns, "bf16_columns")
         for thread, rows in self.program.row_stage(self.batch_size):
             self.program.call(
                 thread, bf16_along_columns, source=batch, rows=rows, columns=columns, out=pairs, of_batch=True

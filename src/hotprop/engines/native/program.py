@@ -7,7 +7,7 @@ import threading
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from hotprop.cores import usable_cores
 from hotprop.engines.native.arena import Arena
@@ -15,9 +15,15 @@ from hotprop.engines.native.codegen.compiler import Compiled, Routine, compiled
 from hotprop.engines.native.codegen.target import Target
 from hotprop.engines.native.kernels import replay
 from hotprop.engines.native.kernels.calling import Kernel, Run
+from hotprop.engines.native.kernels.records import Record
 
 SPINS = 2000  # some tens of microseconds
 _Replay = ctypes.CFUNCTYPE(None)  # arguments come ready-made, which is quicker than converting them
+
+
+class Call(NamedTuple):
+    routine: Routine
+    record: Record
 
 
 class Program:
@@ -32,10 +38,11 @@ class Program:
         header = array("q", [0] * replay.HEADER)
         header[replay.LENGTH] = replay.HEADER
         header[replay.THREADS] = threads
-        header[replay.COUNTER] = arena.floats(32)
+        header[replay.COUNTER] = arena.floats(32, "barrier")
         header[replay.YIELD] = _address(_yield_function())
         header[replay.SPINS] = SPINS if 1 < threads <= usable_cores() else 0
         self._words = [header[:] for _ in range(threads)]
+        self.calls: list[list[Call | None]] = [[] for _ in range(threads)]  # to print; None is a barrier
         self._was_by_rows: bool | None = None
 
     def address_of(self, routine: Routine) -> int:
@@ -44,11 +51,15 @@ class Program:
             code = self._code[routine] = compiled(routine, self.target)
         return code.address
 
+    def routine_names(self) -> dict[int, str]:
+        return {code.address: routine.name for routine, code in self._code.items()}
+
     def stage(self, by_rows: bool = False) -> range:
         """Start a stage, and return the threads' numbers."""
         if self.threads > 1 and self._was_by_rows is not None and not (by_rows and self._was_by_rows):
             for thread in range(self.threads):
                 self._append(thread, replay.BARRIER, [])
+                self.calls[thread].append(None)
         self._was_by_rows = by_rows
         return range(self.threads)
 
@@ -74,6 +85,7 @@ class Program:
         """Add a call, with each of the kernel's fields and options given by name."""
         routine, record = kernel.bind(arguments)
         self._append(thread, self.address_of(routine), record.words)
+        self.calls[thread].append(Call(routine, record))
 
     def _append(self, thread: int, address: int, arguments: list[int]) -> None:
         words = self._words[thread]

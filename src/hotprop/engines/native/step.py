@@ -36,7 +36,9 @@ class StepPlan(ForwardPlan):
         form = self.form
         self.settings = dict(zip(form.shapes, count(Setting.UPDATES, method.optimizer.row_length)))
         # dz[l] is the gradient at what h[l] was computed from. Until the backward pass, it holds the slopes.
-        self.dz = [program.arena.matrix(self.batch_size, h.stride) for h in self.h]
+        self.dz = [
+            program.arena.matrix(self.batch_size, h.stride, f"dz[{layer}]") for layer, h in enumerate(self.h)
+        ]
         bf16 = Bf16Operands(program, self.batch_size, max(form.widths))
         may_use_bf16 = method.precision == "bfloat16" and program.target.has_bfloat16
         all_layers = range(len(form.widths) - 1)
@@ -48,7 +50,7 @@ class StepPlan(ForwardPlan):
             self._gather_distorted(method.distortion)
         elif self._copies_beat_sharing():
             self.own_inputs = [
-                program.arena.matrix(self.batch_size, form.inputs) for _ in range(program.threads)
+                program.arena.matrix(self.batch_size, form.inputs, "own_x") for _ in range(program.threads)
             ]
             for thread, copy in enumerate(self.own_inputs):
                 self.gather_rows(thread, range(self.batch_size), copy)
@@ -85,10 +87,12 @@ class StepPlan(ForwardPlan):
         program = self.program
         arena = program.arena
         inputs = self.form.inputs
-        images, down, right = (arena.matrix(self.batch_size, inputs) for _ in range(3))
+        images, down, right = (
+            arena.matrix(self.batch_size, inputs, name) for name in ("images", "down", "right")
+        )
         fields = len(how.fields)
-        mix = arena.matrix(self.batch_size, fields)
-        channel_of = arena.copy_of(how.grid[2])
+        mix = arena.matrix(self.batch_size, fields, "mix")
+        channel_of = arena.copy_of(how.grid[2], "channel_of")
         self.gather(images)
         for thread, rows in program.row_stage(self.batch_size):
             program.call(thread, distortion.draw_mix, rows=rows, fields=fields, mix=mix)
@@ -97,7 +101,7 @@ class StepPlan(ForwardPlan):
                 # As for a layer: the fields are the weights, and each input's own place is its bias.
                 panel = np.zeros((fields + 1, program.target.padded(len(part))), np.float32)
                 panel[:, : len(part)] = np.vstack([how.fields[:, axis, part], how.grid[axis, part]])
-                weights = MatrixRef(arena.copy_of(panel), panel.shape[1])
+                weights = MatrixRef(arena.copy_of(panel, "fields"), panel.shape[1])
                 for thread, rows in program.row_stage(self.batch_size):
                     program.call(
                         thread,
@@ -188,7 +192,7 @@ class StepPlan(ForwardPlan):
         operands = self.operands[layer]
         panels = self.weights.layers[layer]
         # A bias is the weight of an input that is always 1.
-        ones = MatrixRef(program.arena.copy_of(np.ones(1, np.float32)), 0)
+        ones = MatrixRef(program.arena.copy_of(np.ones(1, np.float32), "one"), 0)
         for piece in update_pieces(
             program, [panel.units for panel in panels], self.form.widths[layer], self.batch_size
         ):
@@ -238,7 +242,7 @@ class StepPlan(ForwardPlan):
         program = self.program
         lanes = program.target.lanes
         sizes = {"scales": form.values, "tables": int(form.tables.size.sum()) * TABLE_WIDTH}
-        gradients = {name: program.arena.floats(size) for name, size in sizes.items()}
+        gradients = {name: program.arena.floats(size, f"d_{name}") for name, size in sizes.items()}
         for thread in range(program.threads):
             program.call(
                 thread,

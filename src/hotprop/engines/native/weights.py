@@ -70,21 +70,22 @@ class Weights:
         self.threads = threads
         self._copy_programs: dict[bool, Program] = {}
         self.layers: list[list[Panel]] = []
-        for inputs, units in pairwise(form.widths):
+        for layer, (inputs, units) in enumerate(pairwise(form.widths)):
             self.layers.append([])
             for part in cut_into_panels(units, target, threads):
                 width = target.padded(len(part))
                 slot_stride = odd_lines((inputs + 1) * width)
-                weights = MatrixRef(arena.floats(slot_stride * (1 + slots)), width)
+                name = f"panel[{layer}][{part.start}:{part.stop}]"
+                weights = MatrixRef(arena.floats(slot_stride * (1 + slots), name), width)
                 self.layers[-1].append(Panel(part, weights, weights.at(inputs), slot_stride))
         self.embedding_arrays: dict[str, EmbeddingArray] = {}
         for name in ("scales", "tables") if form.embedding else ():
             slot_stride = odd_lines(int(np.prod(form.shapes[name])))
-            values = arena.floats(slot_stride * (1 + slots))
+            values = arena.floats(slot_stride * (1 + slots), name)
             self.embedding_arrays[name] = EmbeddingArray(values, slot_stride)
         if form.embedding:
-            self._table_index = arena.copy_of(np.column_stack(form.embedding.tables))
-            self.lookup_rows = arena.floats(self.embedding_arrays["tables"].slot_stride)
+            self._table_index = arena.copy_of(np.column_stack(form.embedding.tables), "table_index")
+            self.lookup_rows = arena.floats(self.embedding_arrays["tables"].slot_stride, "lookup_rows")
 
     def table_range(self, span: range) -> Record:
         return Record(TableRange, entries=self._table_index, span=span)

@@ -70,7 +70,7 @@ def forward_unpacked(
     `x` and `h` must have a whole number of such groups of rows.
     """
     depth = weights.stride
-    vectors = 2 if height == 1 else 1  # each addition waits for the one before
+    vectors = 2 if height == 1 else 1  # a lone sum would wait on its own last addition
     whole = depth & -strip_width()
     sums = Pointer.on_stack(FLOAT, height * vectors * lanes())
     with loop(0, units, vectors * lanes()) as first, rows.each(height) as top:

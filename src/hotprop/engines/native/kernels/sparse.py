@@ -83,7 +83,7 @@ def _sparse_tile(shape: Value, a: Value, layout: Value, sums: Value) -> None:
                 Pointer.at_address(sums)[(row * vectors + vector) * lanes()] = total.value
 
 
-SPARSE_TILES = Routine("sparse tiles", _sparse_tile, 4)
+SPARSE_TILES = Routine("sparse_tiles", _sparse_tile, 4)
 
 
 @kernel
