@@ -18,7 +18,7 @@ from epoch_peers import Workload, jax_epoch, torch_network
 from timing import median_ratio, print_heading, print_row, side_by_side
 
 import hotprop
-from hotprop.engines import check_device, tensor_engines
+from hotprop.engines import check_device, torch_engines
 from hotprop.formulas.embedding import Embedding, Lookup
 
 TOLERANCES = {"float64": 1e-9, "float32": 1e-4}
@@ -62,7 +62,7 @@ def disagreement(task, dtype, device):
             seat.leave()
 
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(batched, range(3), tensor_engines(device, 3)))
+        results = list(pool.map(batched, range(3), torch_engines(device, 3)))
     return np.abs(np.subtract(results, [trained(member, "numpy") for member in range(3)])).max()
 
 

@@ -21,7 +21,7 @@ from timing import print_heading, print_row
 from hotprop import TableFiles
 from hotprop.encoding.labelled import Dataset
 from hotprop.encoding.roles import Roles
-from hotprop.recipes.options import Options
+from hotprop.ensemble.options import Options
 from hotprop.recipes.streaming import Limits, fit_stream, open_training_files
 from hotprop.recipes.tables import fit_table
 

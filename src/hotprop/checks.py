@@ -21,16 +21,16 @@ def is_sparse(X: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(X))
 
 
-def check_inputs(X: Any, form: Architecture) -> Inputs:
+def check_inputs(X: Any, architecture: Architecture) -> Inputs:
     if type(X) is not np.ndarray:
         X = valid_csr(X) if is_sparse(X) else _as_array(X)
-    if X.ndim != 2 or X.shape[1] != form.inputs:
-        raise ShapeError(_wrong_shape(X.shape, form.inputs))
+    if X.ndim != 2 or X.shape[1] != architecture.inputs:
+        raise ShapeError(_wrong_shape(X.shape, architecture.inputs))
     if X.dtype in READ_IN_PLACE:
         return X
     if X.dtype.kind in "biufO":
         try:
-            return X.astype(form.dtype)
+            return X.astype(architecture.dtype)
         except (TypeError, ValueError):
             pass
     raise DataError(
@@ -39,8 +39,9 @@ def check_inputs(X: Any, form: Architecture) -> Inputs:
     )
 
 
-def check_examples(X: Any, y: Any, sample_weight: Any, form: Architecture) -> Examples:
-    inputs, targets = check_inputs(X, form), form.task.targets(y, form.outputs)
+def check_examples(X: Any, y: Any, sample_weight: Any, architecture: Architecture) -> Examples:
+    inputs = check_inputs(X, architecture)
+    targets = architecture.task.targets(y, architecture.outputs)
     count = inputs.shape[0]
     if len(targets) != count:
         raise ShapeError(
@@ -49,12 +50,14 @@ def check_examples(X: Any, y: Any, sample_weight: Any, form: Architecture) -> Ex
         )
     if not count:
         raise ShapeError("X has no rows: there must be at least one example.")
-    weights = None if sample_weight is None else check_weights(sample_weight, count).astype(form.dtype)
+    weights = (
+        None if sample_weight is None else check_weights(sample_weight, count).astype(architecture.dtype)
+    )
     with np.errstate(over="ignore"):
-        targets = np.ascontiguousarray(targets, form.dtype)
+        targets = np.ascontiguousarray(targets, architecture.dtype)
     if not np.isfinite(targets).all():
         raise LabelError(
-            f"y is too large for {form.dtype} at row {np.argwhere(~np.isfinite(targets))[0, 0]}."
+            f"y is too large for {architecture.dtype} at row {np.argwhere(~np.isfinite(targets))[0, 0]}."
         )
     return Examples(inputs, targets, weights)
 
@@ -77,7 +80,9 @@ def check_weights(sample_weight: Any, count: int) -> Floats:
     return np.asarray(weights / weights.mean())
 
 
-def refuse_non_finite(X: Inputs, form: Architecture, name: str = "X", rows: Array | None = None) -> None:
+def refuse_non_finite(
+    X: Inputs, architecture: Architecture, name: str = "X", rows: Array | None = None
+) -> None:
     """Engines notice a NaN for free as they read. Only then is the data searched for its place."""
     rows = np.arange(X.shape[0]) if rows is None else rows
     for start in range(0, len(rows), ROWS_SCANNED_AT_ONCE):
@@ -85,13 +90,17 @@ def refuse_non_finite(X: Inputs, form: Architecture, name: str = "X", rows: Arra
         cells = piece.tocoo() if is_sparse(X) else None
         values = piece if cells is None else cells.data
         with np.errstate(all="ignore"):
-            wrong = np.argwhere(~np.isfinite(values.astype(form.dtype) * form.input_scale + form.input_shift))
+            wrong = np.argwhere(
+                ~np.isfinite(
+                    values.astype(architecture.dtype) * architecture.input_scale + architecture.input_shift
+                )
+            )
         if len(wrong):
             row, column = wrong[0] if cells is None else (cells.row[wrong[0, 0]], cells.col[wrong[0, 0]])
             value = values[tuple(wrong[0])]
             raise DataError(
                 f"{name} is {'NaN' if np.isnan(value) else value} at row {rows[start + row]}, "
-                f"column {column}, but a Network needs finite {form.dtype} inputs. "
+                f"column {column}, but a Network needs finite {architecture.dtype} inputs. "
                 "hotprop.Classifier and hotprop.Regressor handle gaps and scaling."
             ) from None
 

@@ -6,7 +6,7 @@ from numbers import Integral
 
 from hotprop.errors import SettingError
 
-MOST_THREADS = 256
+MAX_THREADS = 256
 
 
 def usable_cores() -> int:
@@ -18,8 +18,9 @@ def usable_cores() -> int:
 
 def cores_for(n_jobs: int | None) -> int:
     """As in joblib, -1 is all of them and -2 is all but one. None is all too."""
-    cores, jobs = usable_cores(), n_jobs or -1
-    return min(jobs if jobs > 0 else max(cores + 1 + jobs, 1), cores, MOST_THREADS)
+    cores = usable_cores()
+    jobs = n_jobs or -1
+    return min(jobs if jobs > 0 else max(cores + 1 + jobs, 1), cores, MAX_THREADS)
 
 
 def threads_for(work: int, work_for_each: int, most: int | None = None) -> int:
@@ -29,9 +30,9 @@ def threads_for(work: int, work_for_each: int, most: int | None = None) -> int:
 
 
 def check_threads(threads: int | None) -> None:
-    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
         raise SettingError(
-            f"threads must be None or a whole number from 1 to {MOST_THREADS}, not {threads!r}."
+            f"threads must be None or a whole number from 1 to {MAX_THREADS}, not {threads!r}."
         )
 
 

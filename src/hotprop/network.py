@@ -45,7 +45,7 @@ class Network(Saveable):
         input_shift: float = 0.0,
         embedding: Embedding | None = None,
     ) -> None:
-        form = Architecture(
+        architecture = Architecture(
             _whole_numbers(widths),
             find_task(task),
             find_activation(activation),
@@ -54,7 +54,7 @@ class Network(Saveable):
             float(input_shift),
             embedding,
         )
-        self._adopt(Parameters(form))
+        self._adopt(Parameters(architecture))
         self._randomize(np.random.default_rng(seed))
 
     @classmethod
@@ -75,20 +75,22 @@ class Network(Saveable):
             "binary" if (mlp.out_activation_, widths[-1]) == ("logistic", 1) else tasks[mlp.out_activation_]
         )
         network = cls(widths, task, mlp.activation.replace("logistic", "sigmoid"), dtype=mlp.coefs_[0].dtype)
-        network.weights, network.biases = [weights.T for weights in mlp.coefs_], mlp.intercepts_
+        network.weights = [weights.T for weights in mlp.coefs_]
+        network.biases = mlp.intercepts_
         return network
 
     def _adopt(self, parameters: Parameters) -> None:
-        self.parameters, self.architecture = parameters, parameters.architecture
+        self.parameters = parameters
+        self.architecture = parameters.architecture
         self._predictors: dict[str, Predictor] = {}
 
     def _randomize(self, random: "np.random.Generator") -> None:
-        form = self.architecture
-        gains = [initial_gain(form.activation)] * (len(self.weights) - 1) + [1.0]
+        architecture = self.architecture
+        gains = [initial_gain(architecture.activation)] * (len(self.weights) - 1) + [1.0]
         for weights, gain in zip(self.weights, gains, strict=True):
-            random.standard_normal(dtype=form.dtype, out=weights)
+            random.standard_normal(dtype=architecture.dtype, out=weights)
             weights *= gain / weights.shape[1] ** 0.5
-        if form.embedding:
+        if architecture.embedding:
             self.parameters.named["scales"][:] = 1
 
     @property
@@ -137,7 +139,7 @@ class Network(Saveable):
         if not task.is_classification:
             raise SettingError("A regression network gives numbers, not probabilities. Use predict.")
         output = self._output(X, engine, threads)
-        return output[:, 0] if task.name == "binary" else output
+        return output[:, 0] if task.is_binary else output
 
     def loss(self, X: Any, y: Any, sample_weight: Any = None, *, engine: str = "auto") -> float:
         """The task's loss, averaged over the examples."""
@@ -154,13 +156,15 @@ class Network(Saveable):
 
     def collapse(self) -> "Network":
         """The one affine map that identity layers amount to, as a network with no hidden layer."""
-        form = self.architecture
-        if len(self.weights) > 1 and form.activation.name != "identity":
-            raise SettingError(f"Only identity layers collapse into one; these are {form.activation.name}.")
+        architecture = self.architecture
+        if len(self.weights) > 1 and architecture.activation.name != "identity":
+            raise SettingError(
+                f"Only identity layers collapse into one; these are {architecture.activation.name}."
+            )
         weights, biases = self.weights[0].astype(np.float64), self.biases[0].astype(np.float64)
         for W, b in zip(self.weights[1:], self.biases[1:], strict=True):
             weights, biases = W @ weights, W @ biases + b
-        single = Parameters(replace(form, widths=(form.widths[0], form.outputs)))
+        single = Parameters(replace(architecture, widths=(architecture.widths[0], architecture.outputs)))
         merged = self.parameters.named | {"weights.0": weights, "biases.0": biases}
         for name, array in single.named.items():
             array[...] = merged[name]
@@ -178,12 +182,12 @@ class Network(Saveable):
         return Network.from_parameters(Parameters(self.architecture, flat))
 
     def summary(self) -> str:
-        form = self.architecture
-        lines = [f"{self.task} network, {form.size:,} parameters, {form.dtype}"]
-        if form.embedding:
-            lines.append(f"embedding  {form.inputs} columns to {form.widths[0]} inputs")
-        for layer, (inputs, units) in enumerate(pairwise(form.widths), start=1):
-            function = "logits" if layer == len(self.weights) else form.activation.name
+        architecture = self.architecture
+        lines = [f"{self.task} network, {architecture.size:,} parameters, {architecture.dtype}"]
+        if architecture.embedding:
+            lines.append(f"embedding  {architecture.inputs} columns to {architecture.widths[0]} inputs")
+        for layer, (inputs, units) in enumerate(pairwise(architecture.widths), start=1):
+            function = "logits" if layer == len(self.weights) else architecture.activation.name
             lines.append(f"layer {layer}  {f'W ({units}, {inputs})':<18}{f'b ({units},)':<12}{function}")
         return "\n".join(lines)
 

@@ -1,4 +1,4 @@
-"""How good predictions are. It needs only NumPy, so that scoring a model starts quickly.
+"""How well probabilities are calibrated, and how well they rank. It needs only NumPy.
 
 `labels` are class indices, or 0/1 for binary and multilabel tasks. `probabilities` have a column a class,
 or for binary and multilabel tasks the same shape as `labels`.
@@ -8,21 +8,19 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hotprop.errors import LabelError, SettingError, ShapeError
-from hotprop.formulas import Array, Floats
 
-YES_OR_NO = ("binary", "multilabel")  # the tasks that have a threshold
-SMALLEST_PROBABILITY = 1e-15
 _NOT_INDICES = "labels must be class indices, such as numpy.searchsorted(model.classes_, y)."
 
 
 class ReliabilityCurve(NamedTuple):
     """An entry for each bin of claimed probability that holds any rows."""
 
-    claimed: Floats
-    observed: Floats
-    share: Floats
+    claimed: NDArray[Any]
+    observed: NDArray[Any]
+    share: NDArray[Any]
 
 
 def reliability_curve(
@@ -52,80 +50,14 @@ def calibration_error(labels: Any, probabilities: Any, bins: int = 10, weights: 
     return float(share @ abs(claimed - observed))
 
 
-def area_under_roc(labels: Array, probabilities: Floats, weights: Floats) -> float:
+def area_under_roc(labels: NDArray[Any], probabilities: NDArray[Any], weights: NDArray[Any]) -> float:
     """The chance that a positive row outranks a negative one, with ties counting half."""
     _, rank = np.unique(probabilities, return_inverse=True)
     positive, negative = (np.bincount(rank, weights * (labels == side)) for side in (1, 0))
     return float(positive @ (np.cumsum(negative) - negative / 2) / (positive.sum() * negative.sum()))
 
 
-def condensed(task: str, truth: Array, output: Floats) -> Floats:
-    """All that `task_scores` needs of an output. Of many classes: the choice, its chance and the loss."""
-    output = output.astype(np.float64, copy=False)
-    if task != "multiclass":
-        return output
-    return np.hstack(
-        [choices(task, output), output.max(axis=1, keepdims=True), log_losses(task, truth, output)]
-    )
-
-
-def task_scores(
-    task: str, truth: Array, output: Floats, weights: Floats | None = None, threshold: float | None = None
-) -> dict[str, float]:
-    """The usual scores. `truth` is as `Task.targets` gives it, and `output` is `condensed`.
-
-    A `threshold` is for yes-or-no answers. It adds precision and recall, which are what it trades.
-    """
-    weights = np.ones(len(truth)) if weights is None else weights
-
-    def mean(values: Array) -> Any:
-        return np.average(values, axis=0, weights=weights)
-
-    if task == "regression":
-        squares, spread = mean((output - truth) ** 2), mean((truth - mean(truth)) ** 2)
-        scores = {"rmse": np.sqrt(squares).mean(), "mae": mean(abs(output - truth)).mean()}
-        if spread.all():
-            scores["r2"] = (1 - squares / spread).mean()
-        return {name: float(score) for name, score in scores.items()}
-
-    if task == "multiclass":
-        chosen, claimed, losses = output[:, :1], output[:, 1:2], output[:, 2:]
-        came_true = chosen == truth
-    else:
-        chosen, claimed, losses = choices(task, output, threshold), output, log_losses(task, truth, output)
-        came_true = truth
-    scores = {
-        "accuracy": mean(chosen == truth).mean(),
-        "log_loss": mean(losses).mean(),
-        "calibration_error": calibration_error(came_true, claimed, weights=weights),
-    }
-    if task == "multilabel":
-        scores["exact_match"] = mean((chosen == truth).all(axis=1))
-    if task == "binary" and np.unique(truth[weights > 0]).size == 2:
-        scores["auc"] = area_under_roc(truth[:, 0], output[:, 0], weights)
-    if threshold:
-        hits, wholes = mean(chosen * truth).sum(), {"precision": chosen, "recall": truth}
-        scores |= {name: hits / total for name, whole in wholes.items() if (total := mean(whole).sum())}
-    return {name: float(score) for name, score in scores.items()}
-
-
-def choices(task: str, output: Floats, threshold: float | None = None) -> Array:
-    """A classifier's answers, in the form of its `truth`. Yes is above `threshold`, or else above a half."""
-    if task == "multiclass":
-        return np.asarray(output.argmax(axis=1, keepdims=True))
-    return (output > (threshold or 0.5)).astype(np.intp)
-
-
-def log_losses(task: str, truth: Array, output: Floats) -> Floats:
-    """−log of the probability that was given to the truth, in the form of `truth`."""
-    if task == "multiclass":
-        given = np.take_along_axis(output, truth.astype(np.intp), axis=1)
-    else:
-        given = np.where(truth == 1, output, 1 - output)
-    return np.asarray(-np.log(np.maximum(given, SMALLEST_PROBABILITY)))
-
-
-def _claims(labels: Array, probabilities: Floats) -> tuple[Floats, Array]:
+def _claims(labels: NDArray[Any], probabilities: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     if labels.dtype.kind not in "biuf":
         raise LabelError(_NOT_INDICES)
     if labels.shape == probabilities.shape:

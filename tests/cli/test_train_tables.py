@@ -1,3 +1,5 @@
+import html
+import json
 import sys
 from pathlib import Path
 
@@ -7,6 +9,8 @@ import pytest
 from sklearn import metrics
 
 import hotprop
+from hotprop.cli import main
+from hotprop.ensemble import executors
 from hotprop.workflows import training
 
 
@@ -35,11 +39,13 @@ def test_test_scores_agree_with_scikit_learn(cli, customers):
     customers[:450].write_csv("train.csv")
     customers[450:].write_parquet("test.parquet")
     scores = cli("train", "train.csv", "--drop", "spend", "--test", "test.parquet", "-o", "m", "--json").json
-    predicted, truth = cli("predict", "m", "test.parquet").table, customers["churn"][450:]
-    assert scores["test"]["accuracy"] == pytest.approx(metrics.accuracy_score(truth, predicted["prediction"]))
-    loss = metrics.log_loss(truth == "yes", predicted["probability_yes"])
+    predicted, y_true = cli("predict", "m", "test.parquet").table, customers["churn"][450:]
+    assert scores["test"]["accuracy"] == pytest.approx(
+        metrics.accuracy_score(y_true, predicted["prediction"])
+    )
+    loss = metrics.log_loss(y_true == "yes", predicted["probability_yes"])
     assert scores["test"]["log_loss"] == pytest.approx(loss, rel=1e-4)
-    assert scores["baseline"]["accuracy"] == pytest.approx((truth == "no").mean())
+    assert scores["baseline"]["accuracy"] == pytest.approx((y_true == "no").mean())
     assert cli("evaluate", "m", "test.parquet", "--json").json["test"] == scores["test"]
 
 
@@ -125,11 +131,46 @@ def test_a_large_file_is_streamed(cli, table, monkeypatch):
     assert cli("evaluate", "m", table, "--json").json["test"]["r2"] > 0.8
 
 
-def test_resuming_gives_the_uninterrupted_model(cli, table):
-    cli("train", table, "-o", "plain")
-    assert cli("train", table, "-o", "first", "--checkpoint", "state").status == 0
-    assert cli("train", table, "-o", "resumed", "--checkpoint", "state", "--resume").status == 0
+def test_resuming_gives_the_uninterrupted_model_and_trains_only_what_is_left(cli, table, monkeypatch):
+    cli("train", table, "-o", "plain", "--threads", "1")
+    trained, train_member = [], executors.train_member
+
+    def interrupt_the_second(job, *rest):
+        trained.append(job.seed)
+        if len(trained) == 2:
+            raise KeyboardInterrupt
+        return train_member(job, *rest)
+
+    monkeypatch.setattr(executors, "train_member", interrupt_the_second)
+    options = "--threads", "1", "--checkpoint", "state"
+    assert cli("train", table, "-o", "first", *options).status == 130
+    assert cli("train", table, "-o", "resumed", *options, "--resume").status == 0
+    assert trained.count(trained[0]) == 1 and trained.count(trained[1]) == 2
     assert cli("predict", "resumed", table).table.equals(cli("predict", "plain", table).table)
+
+
+def test_the_default_recipe_runs_and_can_be_carried_on_from(customers, table, capsys):
+    assert main(["train", str(table), "--drop", "id,spend", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["test"]["accuracy"] > 0.85
+    customers.head(100).write_csv("more.csv")
+    assert (
+        main(
+            ["train", "more.csv", "--init", "model.safetensors", "-o", "next", "--test", str(table), "--json"]
+        )
+        == 0
+    )
+    assert json.loads(capsys.readouterr().out)["test"]["accuracy"] > 0.85
+    assert len(hotprop.load("next").networks) == len(hotprop.load("model.safetensors").networks) == 10
+    assert main(["train", "more.csv", "--init", "next", "-o", "next"]) == 1
+
+
+def test_every_output_names_the_class_of_a_threshold(cli, table):
+    rule = "The answer is 'no' when its probability is above 0.2."
+    assert rule in cli("train", table, "-o", "m", "--threshold", "0.2", "--positive", "no").out
+    assert rule in cli("inspect", "m").out and rule in cli("predict", "m", table).err
+    assert cli("evaluate", "m", table, "--json", "--report", "r.html").json["pos_label"] == "no"
+    assert rule in html.unescape(Path("r.html").read_text("utf-8"))
+    assert "The answer is 'yes'" in cli("evaluate", "m", table, "--positive", "yes").out
 
 
 @pytest.mark.parametrize(
@@ -148,7 +189,7 @@ def test_resuming_gives_the_uninterrupted_model(cli, table):
         (["--drop", "[!c]*,city"], "No column is left"),
         (["--weight", "age"], "line 7: the weight 'age' is missing"),
         (["--time", "city"], "dates or numbers"),
-        (["--stream", "--group", "city"], "every row in memory"),
+        (["--positive", "maybe"], "--positive is 'maybe', but the classes are 'no' and 'yes'"),
         (["--effort", "huge"], "Choose from fast"),
         (["--learning-rate", "1e6", "--optimizer", "sgd"], "rate"),
         (["--test", "absent.csv"], "no file or folder absent.csv"),

@@ -24,7 +24,7 @@ def either_sign(x):
 
 
 @pytest.mark.parametrize(
-    ("function", "truth", "x"),
+    ("function", "y_true", "x"),
     [
         (np.exp, np.exp, np.linspace(-87, 88, 20_001)),
         (np.log, np.log, np.concatenate([np.geomspace(2e-38, 3e38, 10_001), np.linspace(0.5, 2, 10_001)])),
@@ -39,9 +39,9 @@ def either_sign(x):
     ],
     ids=["exp", "log", "tanh", "log1p", "expm1", "sigmoid"],
 )
-def test_native_functions_are_within_a_few_units_in_the_last_place(function, truth, x, isa):
+def test_native_functions_are_within_a_few_units_in_the_last_place(function, y_true, x, isa):
     x = x.astype(np.float32)
-    assert_allclose(natively(function, x), truth(x.astype(np.float64)), rtol=4 * np.finfo(np.float32).eps)
+    assert_allclose(natively(function, x), y_true(x.astype(np.float64)), rtol=4 * np.finfo(np.float32).eps)
 
 
 def test_exp_underflows_to_zero_and_overflows_to_an_error(isa):

@@ -215,10 +215,14 @@ def test_a_frozen_network_stays_frozen():
 
 
 def test_parameters_that_native_code_would_misread_are_refused():
-    form = problem()[0].architecture
-    for flat in (np.zeros(form.size), np.zeros(2 * form.size, "f4")[::2], np.zeros(form.size - 1, "f4")):
+    architecture = problem()[0].architecture
+    for flat in (
+        np.zeros(architecture.size),
+        np.zeros(2 * architecture.size, "f4")[::2],
+        np.zeros(architecture.size - 1, "f4"),
+    ):
         with pytest.raises(hotprop.ShapeError, match="one contiguous array"):
-            Parameters(form, flat)
+            Parameters(architecture, flat)
 
 
 @pytest.mark.filterwarnings("ignore:Stochastic Optimizer")

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import hotprop
 from hotprop import SGD, Adam, DivergenceError, Network, SettingError, train
-from hotprop.training import timetable
+from hotprop.training import scheduler
 
 
 def test_a_step_is_the_rate_times_the_gradient(engine):
@@ -21,7 +21,7 @@ def test_a_step_is_the_rate_times_the_gradient(engine):
 @pytest.mark.parametrize("steps_at_once", [2, 100])
 def test_an_epoch_visits_every_example_once(steps_at_once, engine, monkeypatch):
     """Each example has a weight of its own, which a visit moves by 2 × rate / (its batch's size)."""
-    monkeypatch.setattr(timetable, "MOST_STEPS_AT_ONCE", steps_at_once)
+    monkeypatch.setattr(scheduler, "MAX_STEPS_AT_ONCE", steps_at_once)
     net = Network([23, 1], "regression")
     net.weights[0][:] = 0
     optimizer = SGD(0.5, rate_factors={"biases": 0})

@@ -86,13 +86,14 @@ def test_a_validation_set_is_what_is_scored():
     assert model.oof_scores_["rmse"] == pytest.approx(expected) == pytest.approx(0.5, abs=0.1)
     with pytest.raises(SettingError, match="a pair"):
         model.fit(X, y, validation=0.1)
-    with pytest.raises(SettingError, match="only one"):
+    with pytest.raises(SettingError, match="leave out `groups`"):
         model.fit(X, y, validation=(X, y), groups=np.arange(len(X)))
 
 
 def test_groups_keep_a_memorised_patient_from_flattering_the_score():
     patient = np.arange(600) // 10
     inputs, labels = numbers(60, columns=10)[0][patient], noise(60)[patient] > 0
+    inputs = inputs + numbers(600, seed=3, columns=10)[0] / 100  # or they would be found to be copies
     assert classifier().fit(inputs, labels).oof_scores_["accuracy"] > 0.95
     with pytest.warns(HotpropWarning, match="constant"):
         model = classifier().fit(inputs, labels, groups=[f"patient {at}" for at in patient])

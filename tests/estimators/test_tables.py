@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import hotprop
-from hotprop import DataError, HotpropWarning, LabelError, SettingError, ShapeError
+from hotprop import DataError, HotpropWarning, LabelError, ShapeError
 
 X, y = numbers(300)
 
@@ -196,8 +196,9 @@ def test_files_are_trained_on_by_column_name(tmp_path):
     model = classifier().fit(files, "large", "weight")
     assert model.feature_names_in_.tolist() == frame.columns.tolist()
     assert model.score(frame, target > 4) > 0.85 and model.oof_scores_["accuracy"] > 0.8
-    with pytest.raises(SettingError, match="pass a frame"):
-        model.fit(files, "large", groups="town")
+    assert model.score(files, "large") == model.score(frame, target > 4)
+    assert "out-of-fold groups" in model.fit(files, "large", groups="town").summary()
+    assert "the validation rows" in model.fit(files, "large", validation=(files, "large")).summary()
     with pytest.raises(DataError, match="TableFiles"):
         model.fit(tmp_path / "shop.csv", target > 4)
 

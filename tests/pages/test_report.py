@@ -160,7 +160,7 @@ def test_text_stays_text(report):
 def test_a_large_problem_gives_a_small_page(report, monkeypatch):
     monkeypatch.setattr("hotprop.model.predictions.MAX_VALUES", 2_000_000)
     monkeypatch.setattr("hotprop.model.predictions.MIN_SAMPLED_ROWS", 100)
-    monkeypatch.setattr("hotprop.plots.columns.MOST_ROWS", 100)
+    monkeypatch.setattr("hotprop.plots.columns.MAX_ROWS", 100)
     X, y = np.random.default_rng(0).normal(size=(4000, 150)), np.arange(4000) % 1000
     model = hotprop.Classifier("fast", **SMALL | {"epochs": 1}).fit(X[:2000], y[:2000])
     page = report(model, X[1000:], y[1000:])
@@ -189,7 +189,7 @@ def test_bad_input_leaves_the_old_report(models, tmp_path):
     for arguments, cause in [
         ((model, TABLE, y[1:]), "400 rows, but y has 399"),
         ((model, TABLE), "both X and y"),
-        ((model, TABLE, np.char.add(y, "!")), "the model's classes are"),
+        ((model, TABLE, np.char.add(y, "!")), "not one of the model's classes, 'no', 'yes'"),
         ((hotprop.Classifier(),), "not fitted"),
         ((hotprop.Network([2, 1], "binary"),), "Network"),
     ]:

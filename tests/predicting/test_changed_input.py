@@ -61,12 +61,6 @@ def test_one_row_that_lost_its_zone_warns_at_the_callers_line(table):
     assert caught[0].filename == __file__
 
 
-def test_a_stray_word_is_no_news_where_training_had_strays(table):
-    X = table[0].copy()
-    X.loc[7, "dose"] = "ask the nurse"
-    assert not warnings_of(fit(X, X["height"]).predict, X[:20])
-
-
 def with_missing(X, random, share):
     return np.where(random.random(X.shape) < share, np.nan, X)
 

@@ -16,7 +16,7 @@ IS_CODED = np.arange(ROWS) % 20 == 7
 
 def of_target(y, is_classification=False):
     target = TargetEncoding.fit(y, is_classification)
-    return " ".join(in_the_target(target.truth(y), target))
+    return " ".join(in_the_target(target.y_true(y), target))
 
 
 @pytest.mark.parametrize(

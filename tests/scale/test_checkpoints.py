@@ -13,9 +13,9 @@ from sklearn.datasets import load_wine
 
 import hotprop
 from hotprop.encoding.labelled import Dataset
-from hotprop.recipes.options import Options
+from hotprop.ensemble.options import Options
 from hotprop.recipes.tables import fit_table
-from hotprop.training import checkpoint, timetable
+from hotprop.training import checkpoint, scheduler
 from hotprop.training.checkpoint import Checkpoint
 
 needs_sigkill = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL")
@@ -25,7 +25,7 @@ def hurry(patch=setattr):
     """Save at every chance, and give several chances an epoch."""
     patch(checkpoint, "SHORTEST_PAUSE", 0)
     patch(checkpoint, "PAUSE_IN_SAVES", 0)
-    patch(timetable, "MOST_STEPS_AT_ONCE", 2)
+    patch(scheduler, "MAX_STEPS_AT_ONCE", 2)
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ def test_a_run_at_a_constant_rate_can_be_made_longer_but_not_shorter(path):
 
 @pytest.mark.parametrize("pause", [{"time_limit": 0}, {"callback": lambda history: history.epochs == 2}])
 def test_a_run_that_was_paused_carries_on(pause, tmp_path, monkeypatch):
-    monkeypatch.setattr(timetable, "MOST_STEPS_AT_ONCE", 2)
+    monkeypatch.setattr(scheduler, "MAX_STEPS_AT_ONCE", 2)
     path, expected = tmp_path / "run", run()
     for _ in range(4):
         assert run(checkpoint=path, resume=True, **pause)[-1].stop_reason in pause
@@ -187,7 +187,7 @@ def test_a_file_in_the_way_is_left_alone(function, path):
         function(checkpoint=path, resume=True)
     assert path.read_text() == "my notes"
     for options, message in [
-        ({"resume": True}, "resume needs a checkpoint"),
+        ({"resume": True}, "`resume` needs a `checkpoint`"),
         ({"checkpoint": path.parent}, "must be a file"),
         ({"checkpoint": path.parent / "absent" / "run"}, "Cannot write"),
     ]:
@@ -227,7 +227,7 @@ def test_plain_training_imports_none_of_this():
     code = """
         import sys, hotprop
         hotprop.train(hotprop.Network([1, 1], "binary"), [[0], [1]], [0, 1], engine="numpy")
-        print({"joblib", "torch", "hotprop.training.checkpoint", "hotprop.engines.tensors"} & {*sys.modules})
+        print({"joblib", "torch", "hotprop.training.checkpoint", "hotprop.engines.torch"} & {*sys.modules})
     """
     assert output_of(start_python(code)) == "set()"
 
@@ -240,3 +240,12 @@ def finish_despite_crashes(function, reports, path, options):
         with suppress(MemoryError):
             result = function(checkpoint=path, resume=True, progress=Counter(reports, crash), **options)
     return result, attempts
+
+
+def test_a_checkpoint_of_another_version_is_refused_and_left_whole(tmp_path):
+    path = tmp_path / "run.npz"
+    np.savez(path, **{"hotprop-checkpoint-1": np.frombuffer(b"[{}, {}]", np.uint8)})
+    before = path.read_bytes()
+    with pytest.raises(hotprop.ModelFileError, match="another version"):
+        hotprop.Regressor().fit(np.eye(20), np.arange(20.0), checkpoint=path, resume=True)
+    assert path.read_bytes() == before

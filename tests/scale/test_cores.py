@@ -4,7 +4,7 @@ import joblib
 import pytest
 
 from hotprop import cores
-from hotprop.recipes.spreading import Backend
+from hotprop.ensemble.joblib_backend import Backend
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV
 
 import hotprop
 from hotprop.encoding.labelled import Dataset
-from hotprop.recipes.options import Options
+from hotprop.ensemble.options import Options
 from hotprop.recipes.tables import fit_table
 
 distributed = pytest.importorskip("distributed")

@@ -6,7 +6,7 @@ import polars as pl
 from hotprop import TableFiles
 from hotprop.encoding.labelled import LabelledArray
 from hotprop.encoding.roles import Roles
-from hotprop.recipes.options import Options
+from hotprop.ensemble.options import Options
 from hotprop.recipes.streaming import Limits, fit_stream, open_training_files
 
 TIGHT = Limits(sample_rows=1000, shard_cells=10_000)
@@ -16,14 +16,17 @@ def options(**given):
     return Options(**{"effort": "fast", "hidden_layers": [16], "epochs": 3, "n_jobs": 1} | given)
 
 
-def fit(source, target="label", classify=True, *, weight=None, drop=(), limits=TIGHT, **given):
+def fit(source, target="label", classify=True, *, weight=None, drop=(), limits=TIGHT, held=None, **given):
+    """`held` may give `group`, `time` or `validation`."""
+    held = dict(held or {})
+    validation = held.pop("validation", None)
     chosen = options(**given)
     if isinstance(source, np.ndarray):
         return fit_stream(LabelledArray(source, target, weight, classify, ()), chosen, limits=limits)
     files = TableFiles(source)
-    roles = Roles.of(files.names, target, drop, chosen.categorical, weight)
+    roles = Roles.of(files.names, target, drop, chosen.categorical, weight, **held)
     table, started = open_training_files(files, roles, classify, chosen, is_whole=False)
-    return fit_stream(table, chosen, started, limits)
+    return fit_stream(table, chosen, started, limits, validation)
 
 
 def table(rows=4000, seed=0):

@@ -22,7 +22,7 @@ def test_sorted_files_train_as_well_as_in_memory_with_honest_scores(tmp_path):
     assert ours < 1.02 * theirs
     assert streamed.record.scores["log_loss"] == pytest.approx(ours, rel=0.06)
     held = streamed.record.held_out
-    assert np.array_equal(held.truth[:, 0], frame["label"][held.rows])
+    assert np.array_equal(held.y_true[:, 0], frame["label"][held.rows])
     hotprop.save(streamed, tmp_path / "model.safetensors")
     assert np.array_equal(hotprop.load(tmp_path / "model.safetensors").logits(TEST), streamed.logits(TEST))
 
@@ -52,10 +52,10 @@ def test_regression_has_intervals_and_survives_a_wild_target(tmp_path):
     frame[4321, "price"] = 1e12
     with pytest.warns(hotprop.HotpropWarning, match=r"'price' holds 1e\+12"):
         model = fit(write(frame, tmp_path), "price", False)
-    truth = (100 + 10 * TEST["a"] + 5 * TEST["b"]).to_numpy()
+    y_true = (100 + 10 * TEST["a"] + 5 * TEST["b"]).to_numpy()
     lower, upper = model.predict_interval(TEST, 0.9)
-    assert np.mean((lower < truth) & (truth < upper)) == pytest.approx(0.9, abs=0.04)
-    assert model.evaluate(TEST, truth)["rmse"] < 5.5
+    assert np.mean((lower < y_true) & (y_true < upper)) == pytest.approx(0.9, abs=0.04)
+    assert model.evaluate(TEST, y_true)["rmse"] < 5.5
 
 
 def test_several_targets(tmp_path):
@@ -129,7 +129,7 @@ def test_estimators_take_files(tmp_path):
 def test_the_gpu_engine_learns_from_a_stream(tmp_path, monkeypatch):
     import torch
 
-    monkeypatch.setattr("hotprop.engines.tensors.find_device", lambda name: torch.device("cpu"))
+    monkeypatch.setattr("hotprop.engines.torch.find_device", lambda name: torch.device("cpu"))
     folder = write(table(), tmp_path)
     tensors, native = (fit(folder, device=device, epochs=2) for device in ("cuda", "cpu"))
     assert bits(tensors) != bits(native)

@@ -8,7 +8,7 @@ import pytest
 from streaming.tables import bits, fit, table, write
 
 from hotprop import SettingError
-from hotprop.recipes.fitting import Interrupted
+from hotprop.ensemble.fitting import Interrupted
 
 KILLED_RUN = """
 import os, signal, sys

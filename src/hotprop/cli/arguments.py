@@ -59,6 +59,7 @@ def _train(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", nargs="+", help=_LABELLED)
     parser.add_argument("--test", metavar="DATA", nargs="+", help="data to score on (default: held-out rows)")
     _add_training(parser, "where to save the model (default: a new model.safetensors)")
+    parser.add_argument("--init", metavar="MODEL", type=Path, help="carry on from this model's weights")
     _add_results(parser)
     _add_threshold(parser)
 
@@ -170,8 +171,10 @@ def _add_json(parser: ArgumentParser) -> None:
 
 
 def _add_threshold(parser: ArgumentParser) -> None:
-    meaning = "the probability above which a yes-or-no answer is yes (default: as in training, or 0.5)"
+    meaning = "the probability above which the positive class is the answer (default: as in training, or 0.5)"
     parser.add_argument("--threshold", metavar="P", type=_share, help=meaning)
+    meaning = "the class that --threshold belongs to (default: the one that says yes, or else the rarer)"
+    parser.add_argument("--positive", metavar="CLASS", dest="pos_label", help=meaning)
 
 
 def _add_reading(parser: ArgumentParser) -> None:

@@ -21,6 +21,8 @@ _FLAGS = {
     "stream=False": "--no-stream",
     "augment=False": "--no-augment",
     "ids": "--id",
+    "pos_label": "--positive",
+    "groups": "--group",
     "hidden_layers": "--layers",
     "n_jobs": "--threads",
     "random_state": "--seed",
@@ -30,6 +32,7 @@ _SAME_NAMES = {
     "header", "separator", "decimal", "day_first", "encoding", "sheet",
     "target", "drop", "categorical", "weight", "group", "time", "image_shape", "task",
     "effort", "activation", "optimizer", "learning_rate", "batch_size", "epochs", "class_weight", "seed",
+    "init",
     "time_limit", "device", "checkpoint", "resume", "stream", "test", "threshold", "coverage", "preview",
 }  # fmt: skip
 
@@ -48,7 +51,8 @@ def show_json(facts: dict[str, Any]) -> None:
 
 
 def show_results(results: "Results", as_json: bool, **more: Any) -> None:
-    scores, baseline, rows = results.evaluation
+    scores, baseline, rows, _, is_weighted = results.evaluation
+    target = results.model.target
     scored_on = results.scored_on + " of the training data" * results.is_held_out
     if as_json:
         if results.is_held_out:
@@ -58,17 +62,22 @@ def show_results(results: "Results", as_json: bool, **more: Any) -> None:
             "scored_on": results.scored_on,
             "rows": rows,
             "test_is_held_out": results.is_held_out,
+            "weighted": is_weighted,
         }
+        if target.threshold:
+            facts |= {"threshold": target.threshold, "pos_label": target.pos_label}
         groups = {"test": scores, "baseline": baseline, "held_out": results.model.record.scores}
         show_json(facts | {name: _finite(each) for name, each in groups.items()} | more)
     elif not scores:
         print("There were too few rows to hold any out, so there are no scores.")
     else:
-        show_text(f"Scores on {scored_on}, {rows:,} rows")
+        show_text(f"{'Weighted scores' if is_weighted else 'Scores'} on {scored_on}, {rows:,} rows")
         print(f"{'':<18}{'model':>18}{'constant answer':>18}")
         for name, score in scores.items():
             constant = _shown(name, baseline[name]) if name in baseline else ""
             print(f"{name:<18}{_shown(name, score):>18}{constant:>18}".rstrip())
+        if rule := target.threshold_in_words():
+            show_text(rule)
 
 
 def _as_flag(argument: re.Match[str]) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 
 from hotprop.cli.console import say, show_results
 from hotprop.encoding.labelled import Dataset
+from hotprop.ensemble.options import Options
 from hotprop.formulas import Array
 from hotprop.model import Model
 from hotprop.recipes.images import fit_images
-from hotprop.recipes.options import Options
 from hotprop.workflows.evaluation import check_report, results_on, write_report
 from hotprop.workflows.training import fit_and_save
 
@@ -25,8 +25,8 @@ def run_demo(output: Path | None, report: Path | None, json: bool, **settings: A
     check_report(report, [(output, "model")], [])
     examples, test = _digits()
     say(f"Learning to read {len(examples.y):,} handwritten digits of 8 x 8 pixels.")
-    model = fit_and_save(partial(fit_images, examples, options), output, say, {})
-    write_report(report, model, "Handwritten digits", test, examples, None, say)
+    model = fit_and_save(partial(fit_images, examples, options), output, say)
+    write_report(report, model, "Handwritten digits", test, examples, say)
     if not json:
         _show_readings(model, test.X[:SHOWN_DIGITS])
     show_results(results_on(model, test, "digits that it has not seen"), json)

@@ -239,7 +239,7 @@ def _spell(value: Any) -> str:
         return _spell(value.total_seconds())
     if hasattr(value, "start_time"):  # a pandas period, whose own text may be a bare year
         return _spell_date(value.start_time.isoformat())
-    return value.hex() if isinstance(value, bytes) and not value.isascii() else str(value)
+    return str(value)
 
 
 def _spell_date(moment: str) -> str:

@@ -37,7 +37,8 @@ class Chunk(NamedTuple):
 
     def take(self, rows: Rows) -> "Chunk":
         """Those rows, which keep their places."""
-        numbers, place = np.arange(self.rows)[rows], self.place
+        numbers = np.arange(self.rows)[rows]
+        place = self.place
         return self._replace(
             rows=len(numbers),
             cells=remembered(lambda at: self.cells(at).take(rows)),

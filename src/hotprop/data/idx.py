@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from hotprop.errors import DataError
 from hotprop.files import PathLike
 
-MOST_BYTES = 8 << 30
-MOST_AXES = 8
+MAX_BYTES = 8 << 30
+MAX_AXES = 8
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BEST_GZIP_RATIO = 1032  # deflate cannot compress further
@@ -74,14 +74,15 @@ def read_idx(path: PathLike) -> NDArray[Any]:
 
 
 def _is_magic(start: bytes) -> bool:
-    return len(start) == 4 and start[:2] == b"\0\0" and start[2] in _DTYPES and 1 <= start[3] <= MOST_AXES
+    return len(start) == 4 and start[:2] == b"\0\0" and start[2] in _DTYPES and 1 <= start[3] <= MAX_AXES
 
 
 def _read_header(stream: BufferedIOBase, path: PathLike) -> tuple[np.dtype[Any], tuple[int, ...]]:
     magic = stream.read(4)
     if not _is_magic(magic):
         raise DataError(f"{path} is not an IDX file: it starts with {magic!r}. {_REPAIR}")
-    dtype, axes = np.dtype(_DTYPES[magic[2]]), magic[3]
+    dtype = np.dtype(_DTYPES[magic[2]])
+    axes = magic[3]
     lengths = stream.read(4 * axes)
     if len(lengths) < 4 * axes:
         raise DataError(f"{path} is truncated inside its header. {_REPAIR}")
@@ -91,9 +92,9 @@ def _read_header(stream: BufferedIOBase, path: PathLike) -> tuple[np.dtype[Any],
         raise DataError(f"{path} is empty: its header gives {_sizes(shape)} values. {_REPAIR}")
     if claimed > Path(path).stat().st_size * (_BEST_GZIP_RATIO if isinstance(stream, gzip.GzipFile) else 1):
         raise _truncated(path, shape)
-    if claimed > MOST_BYTES:
+    if claimed > MAX_BYTES:
         raise DataError(
-            f"{path} holds {_sizes(shape)} values, over the limit of {MOST_BYTES >> 30} GiB. Split it."
+            f"{path} holds {_sizes(shape)} values, over the limit of {MAX_BYTES >> 30} GiB. Split it."
         )
     return dtype, shape
 

@@ -57,9 +57,11 @@ def find_column(reference: Name, names: Sequence[Name]) -> int:
     if isinstance(reference, Integral):
         if reference in names:
             return list(names).index(reference)
-        position, first = int(reference), 0
+        position = int(reference)
+        first = 0
     elif re.fullmatch("-?[0-9]{1,9}", str(reference)) and str(reference) not in map(str, names):
-        position, first = int(reference), 1
+        position = int(reference)
+        first = 1
     else:
         return match_columns([reference], names)[0]
     if not (first <= position < first + len(names) or -len(names) <= position < 0):

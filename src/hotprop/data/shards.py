@@ -27,10 +27,12 @@ class Shards:
     def __init__(self, rows: int, width: int, shard_cells: int, seed: int) -> None:
         self.rows, self.width, self.count = rows, width, min(-(-rows * width // shard_cells), rows)
         self.added, self.checksum = 0, 0
-        self._key, self._capacity = np.random.SeedSequence(seed).generate_state(1), -(-rows // self.count)
+        self._key = np.random.SeedSequence(seed).generate_state(1)
+        self._capacity = -(-rows // self.count)
         self.sizes = np.full(self.count, self._capacity - 1)
         self.sizes[self.places(np.arange(self.count * (self._capacity - 1), rows))[0]] += 1
-        folder, needed = tempfile.gettempdir(), rows * width * _CELL_BYTES
+        folder = tempfile.gettempdir()
+        needed = rows * width * _CELL_BYTES
         if needed > (free := shutil.disk_usage(folder).free):
             raise DataError(
                 f"Shuffling {rows:,} rows needs {needed / 1e9:,.1f} GB in {folder}, where only "

@@ -10,8 +10,8 @@ from hotprop.model.subject import image_encoding, model_of
 from hotprop.plots.axes import shortened
 
 CANVAS_SIDE = 280
-MOST_CLASSES = 12
-MOST_UNITS = 1024  # of a layer
+MAX_CLASSES = 12
+MAX_UNITS = 1024  # of a layer
 
 
 class Reader:
@@ -34,8 +34,8 @@ class Reader:
             "readsEitherInk": self.encoding.glyphs is not None,
             "networks": len(self.model.networks),
             "layers": self.model.networks[0].widths[1:-1],
-            "mostUnits": MOST_UNITS,
-            "classes": self.names[:MOST_CLASSES],
+            "mostUnits": MAX_UNITS,
+            "classes": self.names[:MAX_CLASSES],
             "classCount": len(self.names),
         }
 
@@ -46,13 +46,13 @@ class Reader:
             return {"blank": True}
         probabilities = self.model.target.probabilities(self.model.output_of_encoded(rows, threads=1))[0]
         shown = np.arange(len(probabilities))
-        if len(shown) > MOST_CLASSES:
-            shown = np.argsort(-probabilities)[:MOST_CLASSES]
+        if len(shown) > MAX_CLASSES:
+            shown = np.argsort(-probabilities)[:MAX_CLASSES]
         hidden = self.model.networks[0].forward(rows).activations[1:-1]
         return {
             "blank": False,
             "input": self.encoding.pictures(rows).ravel().tolist(),
-            "layers": [layer[0, :MOST_UNITS].astype(float).round(4).tolist() for layer in hidden],
+            "layers": [layer[0, :MAX_UNITS].astype(float).round(4).tolist() for layer in hidden],
             "classes": [self.names[at] for at in shown],
             "probabilities": probabilities[shown].tolist(),
         }

@@ -3,7 +3,6 @@
 import re
 import sys
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,11 +16,10 @@ from hotprop.encoding.schema import Schema
 from hotprop.encoding.statistics import Statistics
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.encoding.values import Values
-from hotprop.errors import HotpropWarning
 from hotprop.formulas import Array, Floats
 from hotprop.grammar import parse
 from hotprop.grammar.dates import SECONDS_A_DAY
-from hotprop.wording import listed
+from hotprop.wording import listed, warn
 
 SEARCHED_ROWS = 5000  # for subtotals and merged cells
 SEARCHED_COLUMNS = 20
@@ -39,7 +37,7 @@ _TOTAL = re.compile(
 
 def warn_of(findings: Sequence[str]) -> None:
     if findings:
-        warnings.warn("\n".join(findings), HotpropWarning, stacklevel=2)
+        warn("\n".join(findings))
 
 
 def in_the_columns(

@@ -27,7 +27,7 @@ _QUANTITY_WORDS = re.compile(
 
 
 def is_named_id(name: Name) -> bool:
-    words = _words(name)
+    words = words_of(name)
     return bool(words) and (words[0] == "id" or words[-1] in _ID_WORDS)
 
 
@@ -47,7 +47,7 @@ def is_row_number(name: Name, values: Floats, rows: int, y_true: Array | None) -
     A measurement may be distinct too, but the target follows it smoothly or with some noise. It follows a
     row number in uneven steps, if the table was sorted by the target, or else not at all.
     """
-    words = _words(name)
+    words = words_of(name)
     filled = np.flatnonzero(~np.isnan(values))
     ordered, firsts = np.unique(values[filled], return_index=True)
     if not len(ordered) or (ordered % 1).any():
@@ -116,6 +116,6 @@ def _follows(target: Array) -> bool:
     return bool(between > 16.3 * ranked.var())  # Kruskal and Wallis's test
 
 
-def _words(name: Name) -> list[str]:
+def words_of(name: Name) -> list[str]:
     """The words of snake_case, camelCase or spaced names, in lower case."""
     return [word.lower() for word in re.findall(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])", str(name))]

@@ -54,8 +54,10 @@ class Dataset:
 
 class Batch(NamedTuple):
     X: Chunk
-    truth: Array
+    y_true: Array
     weights: Floats | None
+    groups: Array | None = None  # keys that mean the same in every batch
+    times: Array | None = None
 
 
 class LabelledFiles:
@@ -119,26 +121,18 @@ class LabelledFiles:
         return map(self._batch, self._counted())
 
     def whole(self) -> Dataset:
-        roles = self._roles
-        chunk = concatenate(list(self._counted()))
-        X, truth, weights = self._batch(chunk)
-        y = self.target.spelt(truth)
-        return Dataset(
-            X,
-            y,
-            weights,
-            None if roles.group is None else read_groups(chunk, roles.group),
-            None if roles.time is None else read_times(chunk, roles.time, self._columns[roles.time]),
-            schema=self.schema,
-            target=self.target.scaled_for(truth),
-        )
+        X, y_true, weights, groups, times = self._batch(concatenate(list(self._counted())))
+        y, target = self.target.spelt(y_true), self.target.scaled_for(y_true)
+        return Dataset(X, y, weights, groups, times, schema=self.schema, target=target)
 
     def _batch(self, chunk: Chunk) -> Batch:
         roles = self._roles
-        truth = _read_truth(chunk, roles.targets, self.target, self._columns.__getitem__)
+        y_true = _read_truth(chunk, roles.targets, self.target, self._columns.__getitem__)
         at = roles.weight
         weights = None if at is None else read_numbers(chunk, at, self._columns[at], "weight")
-        return Batch(chunk.select(roles.inputs), truth, weights)
+        groups = None if roles.group is None else read_groups(chunk, roles.group)
+        times = None if roles.time is None else read_times(chunk, roles.time, self._columns[roles.time])
+        return Batch(chunk.select(roles.inputs), y_true, weights, groups, times)
 
     def _counted(self) -> Iterator[Chunk]:
         at = self._roles.weight
@@ -155,8 +149,16 @@ class LabelledArray:
     """A memory-mapped array with its y and weights, which is read a batch at a time as files are."""
 
     def __init__(
-        self, X: Any, y: Any, weights: Any, is_classification: bool, categorical: Iterable[Name]
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        is_classification: bool,
+        categorical: Iterable[Name],
+        groups: Array | None = None,
+        times: Array | None = None,
     ) -> None:
+        self._keys = groups, times
         if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
             raise ShapeError(
                 "To stream X, it must be TableFiles or an array of numbers with a row an example."
@@ -184,7 +186,8 @@ class LabelledArray:
 
     def _batch(self, rows: Array, weights: Floats | None) -> Batch:
         X = as_chunk(self._X[rows])._replace(place=lambda row: row_of_x(int(rows[row])))
-        return Batch(X, self.target.truth(self._y[rows]), weights)
+        groups, times = (None if keys is None else keys[rows] for keys in self._keys)
+        return Batch(X, self.target.y_true(self._y[rows]), weights, groups, times)
 
 
 def read_examples(
@@ -211,11 +214,11 @@ def read_examples(
     def column(at: int) -> Column:
         return Survey([chunk]).column(at, "number", trained_locale)
 
-    truth = _read_truth(chunk, range(target.columns), target, column)
+    y_true = _read_truth(chunk, range(target.columns), target, column)
     weights = (
         None if weight is None else read_numbers(chunk, target.columns, column(target.columns), "weight")
     )
-    return Dataset(chunk.select(range(len(special), chunk.width)), target.spelt(truth), weights)
+    return Dataset(chunk.select(range(len(special), chunk.width)), target.spelt(y_true), weights)
 
 
 def _true_columns(

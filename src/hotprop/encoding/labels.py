@@ -1,7 +1,6 @@
 """Labels as text: which spellings are one class, whether they are classes at all, and finding them again."""
 
 import difflib
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 from hotprop import grammar
 from hotprop.data.cells import Text
 from hotprop.encoding.levels import UNSEEN, Matcher, SpellingCounts, value_of
-from hotprop.errors import HotpropWarning, LabelError
+from hotprop.errors import LabelError
 from hotprop.formulas import Array
 from hotprop.grammar.numbers import ZERO_PADDED
-from hotprop.wording import listed
+from hotprop.wording import listed, warn
 
 MAX_NUMBERED_CLASSES = 30  # whole numbers with more values than this are amounts
 MIN_ROWS_A_CLASS = 5  # on average
@@ -27,7 +26,7 @@ def usual_spellings(counts: SpellingCounts) -> list[str]:
         whole = None if counts.is_declared else whole_number(levels[spelling])
         label = usual.setdefault(levels[spelling] if whole is None else whole, spelling)
         if grammar.tidy(label) != grammar.tidy(spelling):
-            warnings.warn(f"The label {spelling!r} is read as {label!r}.", HotpropWarning, stacklevel=2)
+            warn(f"The label {spelling!r} is read as {label!r}.")
     return list(usual.values())
 
 

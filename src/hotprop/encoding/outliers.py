@@ -1,12 +1,11 @@
 """A target such as 999999 among ordinary ones, which squared error would let ruin a whole fit."""
 
-import warnings
 from functools import cached_property
 
 import numpy as np
 
-from hotprop.errors import HotpropWarning
 from hotprop.formulas import Floats
+from hotprop.wording import warn
 
 MIN_ROWS = 30
 MIN_VARYING = 15  # a target that is nearly always 0 has not shown its range
@@ -36,8 +35,8 @@ class Tails:
         self._titles = titles
         self._seen = np.empty((0, len(titles)))
 
-    def add(self, truth: Floats) -> None:
-        self._seen = np.vstack([self._seen, truth])
+    def add(self, y_true: Floats) -> None:
+        self._seen = np.vstack([self._seen, y_true])
         if len(self._seen) > 2 * TAIL:
             parted = np.partition(self._seen, [TAIL - 1, -TAIL], axis=0)
             self._seen = np.vstack([parted[:TAIL], parted[-TAIL:]])
@@ -56,9 +55,7 @@ class Tails:
 
 
 def warn_of_wild(subject: str) -> None:
-    warnings.warn(
+    warn(
         f"{subject}, far beyond the other rows, so such rows get no weight. If it is a code for a missing "
-        "value, drop them. If it is real, fit log(y).",
-        HotpropWarning,
-        stacklevel=2,
+        "value, drop them. If it is real, fit log(y)."
     )

@@ -67,7 +67,9 @@ def compact_dates(numbers: Array) -> Floats:
     """Numbers such as 20240131 as microseconds since 1970. Any other is NaN."""
     is_candidate = (numbers >= COMPACT_DATES[0]) & (numbers <= COMPACT_DATES[1])
     whole = np.where(is_candidate, numbers, COMPACT_DATES[0]).astype(np.int64)
-    year, month, day = whole // 10_000, whole // 100 % 100, whole % 100
+    year = whole // 10_000
+    month = whole // 100 % 100
+    day = whole % 100
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1)
     is_date = (whole == numbers) & (month >= 1) & (month <= 12) & (days.astype(months.dtype) == months)

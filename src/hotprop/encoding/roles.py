@@ -1,5 +1,6 @@
 """What each column of a file is for, and reading targets, weights, groups and times."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -113,12 +114,13 @@ def read_labels(chunk: Chunk, at: int, classes: Array) -> Array:
 
 
 def read_groups(chunk: Chunk, at: int) -> Array:
+    """A key for each row's group, which is the same in every chunk. Two groups may rarely share one."""
     text = _filled(chunk, at, "group")
     counts = SpellingCounts()
     counts.add(text)
     levels = counts.levels(are_labels=True)
-    _, groups = np.unique([levels.get(spelling, "") for spelling in text.spellings], return_inverse=True)
-    return groups[text.codes]
+    names = (levels.get(spelling, "").casefold().encode(errors="replace") for spelling in text.spellings)
+    return np.asarray(np.fromiter(map(zlib.crc32, names), np.int64)[text.codes])
 
 
 def _filled(chunk: Chunk, at: int, role: str, known: list[str] | None = None) -> Text:

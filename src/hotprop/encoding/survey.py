@@ -66,15 +66,14 @@ class Survey:
             return Column(name, kind)
         if kind == "category":
             return Column(name, kind, notation=Notation(is_zoned=tally.is_zoned and not tally.is_text))
-        votes = tally.votes.get(kind, [0])
         notation = Notation(
             locale=self.locale(at, kind, self._shown.otherwise(fallback)),
             units=tally.kept_units() if kind == "number" else ("",),
             has_words=tally.has_words(self.rows),
-            is_zoned=tally.is_zoned if kind == "date" else None,
+            is_zoned=tally.is_zoned if kind in ("date", "time") else None,
             has_short_years=tally.has_short_years,
             is_text=tally.is_text and not self._is_file,
-            is_plain=tally.is_plain and not min(votes) and not (kind == "time" and tally.rows["date"]),
+            is_plain=tally.is_plain,
         )
         return Column(name, kind, notation=notation)
 

@@ -76,7 +76,7 @@ class TableEncoding:
         if isinstance(first := self.blocks[0], SparseBlock):
             return first.inputs(values)
         inputs = np.zeros((values.rows, self.embedding.inputs), np.float32)
-        for block, plain, looked_up in self._slices:
+        for block, plain, looked_up in self.slices:
             block.transform(values, inputs[:, plain], inputs[:, looked_up])
         return inputs
 
@@ -124,7 +124,8 @@ class TableEncoding:
         return self.schema.has_dates or any(column.notation.has_words for column in self.columns)
 
     @cached_property
-    def _slices(self) -> list[tuple[Block, slice, slice]]:
+    def slices(self) -> list[tuple[Block, slice, slice]]:
+        """Each block with its plain inputs and its look-ups, among the network's inputs."""
         found = []
         plain = slice(0, 0)
         looked_up = slice(0, self.embedding.values)

@@ -223,8 +223,8 @@ class Tally:
             self._padded_rows += rows if ZERO_PADDED.fullmatch(cell.strip()) else 0
             if abs(value) >= MAX_EXACT and _WHOLE.fullmatch(cell):
                 self._add_long_codes([int(cell)], rows)
-        elif kind == "date":
-            self.is_zoned |= meaning.is_zoned
+        self.is_zoned |= meaning.is_zoned
+        if kind == "date":
             self.has_short_years |= meaning.has_short_year
             if len(self._days) < 2:
                 self._days.add(value // MICROSECONDS_A_DAY)

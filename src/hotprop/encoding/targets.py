@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from hotprop.data.frames import as_chunk
 from hotprop.encoding.labels import class_indices, usual_spellings
 from hotprop.encoding.levels import SpellingCounts
 from hotprop.encoding.outliers import tamed
+from hotprop.encoding.positive import plainly_positive
 from hotprop.encoding.roles import read_numbers
 from hotprop.encoding.survey import Survey
-from hotprop.errors import HotpropError, LabelError, ShapeError, require
+from hotprop.errors import HotpropError, LabelError, SettingError, ShapeError, require
 from hotprop.formulas import Array, Floats
+from hotprop.formulas.metrics import Decision
 from hotprop.formulas.tasks import Task, find_task
-from hotprop.scores import choices
 
 MAX_OUTPUTS = 10_000  # classes, labels or numeric targets
 
@@ -32,6 +34,8 @@ class TargetEncoding:
     classes: tuple[Array, ...] = ()
     centre: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
+    threshold: float | None = None  # the probability of the positive class above which it is the answer
+    positive: int = 1  # that class's index
 
     @classmethod
     def fit(cls, y: Any, is_classification: bool) -> "TargetEncoding":
@@ -72,15 +76,52 @@ class TargetEncoding:
             find_task("regression"), names, len(names) == 1, (), (0.0,) * len(names), (1.0,) * len(names)
         )
 
-    def scaled_for(self, truth: Array) -> "TargetEncoding":
+    def scaled_for(self, y_true: Array) -> "TargetEncoding":
         """With the centre and scale of these rows, if it is a regression."""
         if self.classes:
             return self
-        values = tamed(truth)
+        values = tamed(y_true)
         size = np.maximum(abs(values).max(axis=0), np.finfo(float).tiny)  # so that squares can't overflow
         centre, spread = (values / size).mean(axis=0), (values / size).std(axis=0)
         scale = np.where(spread > 0, spread, np.finfo(float).eps) * size
         return replace(self, centre=tuple((centre * size).tolist()), scale=tuple(scale.tolist()))
+
+    def with_usual_positive(self, y_true: Array) -> "TargetEncoding":
+        """Of two classes, the positive one is that whose label says yes, or else the rarer in `y_true`."""
+        if not self.task.is_binary:
+            return self
+        plain = plainly_positive(self.classes[0].tolist())
+        return replace(self, positive=int(y_true.mean() <= 0.5) if plain is None else plain)
+
+    def with_threshold(self, threshold: float | None, pos_label: Any = None) -> "TargetEncoding":
+        """Whichever is None stays as it is. A class that is named gets a threshold of a half by default."""
+        task = self.task.name
+        positive = self.positive
+        if threshold is not None and not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
+            raise SettingError(f"`threshold` is a probability between 0 and 1; got {threshold!r}.")
+        if threshold is not None and not self.task.is_yes_or_no:
+            raise SettingError(f"`threshold` is for yes-or-no answers, but this task is {task}.")
+        if pos_label is not None:
+            if not self.task.is_binary:
+                raise SettingError(f"`pos_label` names one of two classes, but this task is {task}.")
+            positive = self._index_of(pos_label)
+        chosen = threshold or self.threshold or (None if pos_label is None else 0.5)
+        return replace(self, threshold=chosen and float(chosen), positive=positive)
+
+    @property
+    def decision(self) -> Decision:
+        return Decision(self.threshold, self.positive)
+
+    @property
+    def pos_label(self) -> Any:
+        """The class that a threshold belongs to, if there are two."""
+        return self.classes[0].tolist()[self.positive] if self.task.is_binary else None
+
+    def threshold_in_words(self) -> str | None:
+        if not self.threshold:
+            return None
+        answer = f"The answer is {self.pos_label!r}" if self.task.is_binary else "A label is on"
+        return f"{answer} when its probability is above {self.threshold:g}."
 
     @property
     def titles(self) -> list[str]:
@@ -96,7 +137,7 @@ class TargetEncoding:
         """The network's last width."""
         return len(self.classes[0]) if self.task.has_class_indices else self.columns
 
-    def truth(self, y: Any) -> Array:
+    def y_true(self, y: Any) -> Array:
         """y with a row an example: the numbers themselves, or each label's index among its classes."""
         columns, names, _ = _read(y)
         if len(columns) != self.columns:
@@ -107,9 +148,9 @@ class TargetEncoding:
             return _numbers(columns, self.names)
         return np.column_stack(list(map(_indices, columns, self.classes, self.titles)))
 
-    def scaled(self, truth: Array) -> Floats:
+    def scaled(self, y_true: Array) -> Floats:
         """What the network is trained on."""
-        return (truth if self.classes else (truth - self.centre) / self.scale).astype(np.float32)
+        return (y_true if self.classes else (y_true - self.centre) / self.scale).astype(np.float32)
 
     def output(self, logits: Floats) -> Floats:
         """Probabilities, or numbers in y's own units, with a column an output."""
@@ -118,17 +159,21 @@ class TargetEncoding:
 
     def probabilities(self, output: Floats) -> Floats:
         """As scikit-learn gives them: a binary task gets a column for each class."""
-        return np.concatenate([1 - output, output], axis=1) if self.task.name == "binary" else output
+        return np.concatenate([1 - output, output], axis=1) if self.task.is_binary else output
 
-    def decide(self, output: Floats, threshold: float | None = None) -> Array:
+    def choices(self, output: Floats) -> Array:
+        """The answers, in the form of `y_true`."""
+        return self.task.metrics.choices(output, self.decision)
+
+    def decide(self, output: Floats) -> Array:
         """Predictions spelt and shaped as y was."""
-        return self.spelt(choices(self.task.name, output, threshold) if self.classes else output)
+        return self.spelt(self.choices(output))
 
-    def spelt(self, truth: Array) -> Array:
+    def spelt(self, y_true: Array) -> Array:
         """The y that has this truth."""
         if not self.classes:
-            return truth[:, 0] if self.is_flat else truth
-        labels = list(map(np.take, self.classes, truth.T))
+            return y_true[:, 0] if self.is_flat else y_true
+        labels = list(map(np.take, self.classes, y_true.T))
         return labels[0] if self.columns == 1 else np.column_stack(labels)
 
     def check(self) -> None:
@@ -142,6 +187,20 @@ class TargetEncoding:
         if not self.task.has_class_indices:
             require(all(len(pair) == 2 for pair in self.classes), "a yes-or-no label has other values")
         require(np.isfinite([self.centre, self.scale]).all(), "the target's scale is impossible")
+        require(self.positive == 1 or (self.positive == 0 and self.task.is_binary), "no class is positive")
+        require(
+            self.threshold is None or (0 < self.threshold < 1 and self.task.is_yes_or_no),
+            "the threshold is impossible",
+        )
+
+    def _index_of(self, label: Any) -> int:
+        try:
+            return int(_indices(np.array([label], object), self.classes[0], "")[0])
+        except LabelError:
+            first, second = self.classes[0].tolist()
+            raise SettingError(
+                f"`pos_label` is {label!r}, but the classes are {first!r} and {second!r}."
+            ) from None
 
 
 def _read(y: Any) -> tuple[list[Array], tuple[str, ...] | None, bool]:
@@ -160,14 +219,17 @@ def _read(y: Any) -> tuple[list[Array], tuple[str, ...] | None, bool]:
     names: tuple[str, ...] | None
     labels = getattr(y, "column_names", getattr(y, "columns", None))
     if labels is not None:
-        columns, names, is_flat = [np.asarray(y[label]) for label in labels], tuple(map(str, labels)), False
+        columns = [np.asarray(y[label]) for label in labels]
+        names = tuple(map(str, labels))
+        is_flat = False
     else:
         array = y.toarray() if is_sparse(y) else _as_array(y)
         if array.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy would have spelt a gap as "nan"
             refuse_gaps(np.array(y, object).ravel(), "y")
         if array.ndim not in (1, 2):
             raise ShapeError(f"y has shape {array.shape}, but needs a row an example and at most two axes.")
-        name, is_flat = getattr(y, "name", None), array.ndim == 1
+        name = getattr(y, "name", None)
+        is_flat = array.ndim == 1
         columns = [array] if is_flat else list(array.T)
         names = (str(name),) if name and len(columns) == 1 else None
     if not (columns and len(columns[0])):

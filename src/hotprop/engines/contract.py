@@ -18,7 +18,7 @@ class Examples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Method:
+class StepConfig:
     """What stays the same from step to step."""
 
     optimizer: Optimizer
@@ -69,7 +69,7 @@ class Predictor(Protocol):
 
 
 class Trainers(Protocol):
-    def Trainer(self, parameters: Parameters, state: Floats, method: Method, /) -> Trainer: ...
+    def Trainer(self, parameters: Parameters, state: Floats, config: StepConfig, /) -> Trainer: ...
 
 
 class Engine(Trainers, Protocol):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hotprop.engines.contract import Engine, Examples, Method, NotFiniteError, Steps
+from hotprop.engines.contract import Engine, Examples, NotFiniteError, StepConfig, Steps
 from hotprop.formulas.architecture import Parameters
 from hotprop.formulas.optimizers import GradientSum
 
@@ -11,15 +11,17 @@ BATCH_SIZE = 512
 
 def mean_gradients(engine: Engine, parameters: Parameters, examples: Examples) -> Parameters:
     """Train for one epoch with a rule that adds up each batch's gradient, times its share of the rows."""
-    form, adder, count = parameters.architecture, GradientSum(), len(examples.targets)
+    architecture = parameters.architecture
+    adder = GradientSum()
+    count = len(examples.targets)
     sizes = np.diff([*range(0, count, BATCH_SIZE), count])
-    shares = np.tile(sizes[:, np.newaxis] / count, len(form.shapes))
+    shares = np.tile(sizes[:, np.newaxis] / count, len(architecture.shapes))
     zeros = np.zeros(len(sizes))
     updates = adder.rows(rate=shares, decay=np.zeros_like(shares), step=np.ones_like(shares))
-    total = np.zeros((1, form.size), form.dtype)
-    trainer = engine.Trainer(parameters, total, Method(adder, int(sizes[0])))
+    total = np.zeros((1, architecture.size), architecture.dtype)
+    trainer = engine.Trainer(parameters, total, StepConfig(adder, int(sizes[0])))
     trainer.run(examples, Steps(np.arange(count), zeros.astype(np.uint32), zeros, zeros, updates))
     trainer.export(np.empty_like(total[0]), total)
     if not np.isfinite(total).all():
         raise NotFiniteError
-    return Parameters(form, total[0])
+    return Parameters(architecture, total[0])

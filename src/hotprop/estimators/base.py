@@ -1,5 +1,6 @@
 """What the estimators share."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Self
@@ -12,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from hotprop.cores import cores_for
 from hotprop.encoding.findings import in_the_indexes, warn_of
 from hotprop.encoding.labelled import Dataset
+from hotprop.ensemble.fitting import Interrupted
+from hotprop.ensemble.options import Options
 from hotprop.errors import SettingError
 from hotprop.estimators.weights import row_count, weighted_part
 from hotprop.files import PathLike
@@ -19,8 +22,7 @@ from hotprop.formulas import Array, Floats
 from hotprop.formulas.activations import Activation
 from hotprop.formulas.optimizers import Optimizer
 from hotprop.model import Model
-from hotprop.recipes.fitting import Interrupted
-from hotprop.recipes.options import Options
+from hotprop.model.subject import model_of
 from hotprop.saving import Saveable
 from hotprop.scores import ReliabilityCurve, reliability_curve
 from hotprop.training import History
@@ -54,20 +56,27 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         validation: tuple[Any, Any] | None = None,
         groups: Any = None,
         time: Any = None,
+        init: Any = None,
         checkpoint: PathLike | None = None,
         resume: bool = False,
     ) -> Self:
         """Rows are held out, to choose the epoch and calibrate, at random unless one of these is given.
 
         Args:
-            X: for a table, it may be `TableFiles`. `y` and `sample_weight` then name columns.
+            X: for a table, it may be `TableFiles`. `y`, `sample_weight`, `groups` and `time` then name
+                columns.
             validation: `(X, y)` to use instead. Every row of X is then trained on.
             groups: an entry a row. Rows of one group, such as a patient, are held out together.
-            time: an entry a row. The latest rows are held out, then the networks are refitted on all.
+            time: an entry a row. The fit is scored on the latest rows, and then made again on all.
+            init: a model, a fitted estimator or a model file to carry on from. It is left unchanged.
             checkpoint: a path where progress is kept. With `resume`, the fit carries on from it.
         """
+        if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
+            raise SettingError(
+                "validation must be a pair (X, y). Leave it out to have rows held out for you."
+            )
         data = Dataset(X, y, sample_weight, groups, time, validation)
-        self._fit_data(data, self._options(checkpoint, resume))
+        self._fit_data(data, replace(self._options(checkpoint, resume), init=_as_model(init)))
         return self
 
     def predict(self, X: Any) -> Array:
@@ -98,7 +107,9 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         """
         target = self._fitted.target
         if self._out_of_fold is None:
-            raise AttributeError("There are no out-of-fold predictions, since no rows of X were held out.")
+            raise AttributeError(
+                "There are no out-of-fold predictions, since X was streamed or none was held out."
+            )
         count, rows, answers = self._out_of_fold
         output = np.full((count, target.outputs), np.nan)
         output[rows] = answers
@@ -125,13 +136,10 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         return cores_for(self.n_jobs) if self.n_jobs else None
 
     def _fit_data(self, data: Dataset, options: Options) -> None:
-        is_pair = isinstance(data.validation, tuple | list) and len(data.validation) == 2
-        if data.validation is not None and not is_pair:
-            raise SettingError(
-                "validation must be a pair (X, y). Leave it out to have rows held out for you."
-            )
         others = {"y": data.y, "sample_weight": data.sample_weight, "groups": data.groups, "time": data.time}
         warn_of(list(in_the_indexes(data.X, **others)))
+        if data.validation:
+            warn_of(list(in_the_indexes(data.validation[0], y=data.validation[1])))
         with weighted_part(data, self._reads_tables) as (part, kept):
             if data.validation is None:
                 self._learn(lambda: self._fit(part, options), options, row_count(data.y), kept)
@@ -152,7 +160,8 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
             raise KeyboardInterrupt from None
 
     def _adopt(self, model: Model, options: Options, judged_rows: int = 0) -> None:
-        held, self.model_ = model.record.held_out, model
+        held = model.record.held_out
+        self.model_ = model
         self._out_of_fold = (judged_rows, held.rows, held.output) if held and judged_rows else None
 
     def _options(self, checkpoint: PathLike | None = None, resume: bool = False) -> Options:
@@ -172,6 +181,14 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         )
 
 
+def _as_model(init: Any) -> Model | None:
+    if isinstance(init, str | os.PathLike):
+        from hotprop.storage.model_file import load
+
+        init = load(init)
+    return None if init is None else model_of(init)
+
+
 def _renumbered(model: Model, kept: Array | None) -> Model:
     held = model.record.held_out
     if held is None or kept is None:
@@ -182,10 +199,29 @@ def _renumbered(model: Model, kept: Array | None) -> Model:
 @dataclass(eq=False, repr=False, kw_only=True)
 class ClassifierMethods(ClassifierMixin, Estimator):  # type: ignore[misc]
     class_weight: str | Mapping[Any, float] | None = None
+    threshold: float | None = None
+    pos_label: Any = None
+
+    @property
+    def model_(self) -> Model:
+        """With the present `threshold` and `pos_label`, so that they can change with no refit."""
+        if "model_" not in vars(self):
+            raise AttributeError(f"This {type(self).__name__} has no model_, as it is not fitted yet.")
+        learned: Model = vars(self)["model_"]
+        return learned.with_threshold(self.threshold, self.pos_label)
+
+    @model_.setter
+    def model_(self, model: Model) -> None:
+        model.with_threshold(self.threshold, self.pos_label)  # a fit with a wrong one is not taken up
+        self.__dict__["model_"] = model
 
     @property
     def classes_(self) -> Array:
         return self._fitted.classes_
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return float(super().score(*self._fitted.labelled(X, y, sample_weight)))
 
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated probabilities: a column for each of `classes_`, or for each label."""
@@ -198,9 +234,9 @@ class ClassifierMethods(ClassifierMixin, Estimator):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """The calibrated logits, of shape (n,) for two classes."""
         logits = self._fitted.logits(X, self._threads)
-        return logits[:, 0] if self.model_.task == "binary" else logits
+        return logits[:, 0] if self.model_.target.task.is_binary else logits
 
     def reliability_curve(self, X: Any, y: Any, bins: int = 10) -> ReliabilityCurve:
         """How often things that were given each probability came true, on rows not trained on."""
-        truth = self._fitted.target.truth(y)
-        return reliability_curve(truth if truth.shape[1] > 1 else truth[:, 0], self.predict_proba(X), bins)
+        y_true = self._fitted.target.y_true(y)
+        return reliability_curve(y_true if y_true.shape[1] > 1 else y_true[:, 0], self.predict_proba(X), bins)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from hotprop.encoding.labelled import Dataset
+from hotprop.ensemble.options import Options
 from hotprop.estimators.base import ClassifierMethods
 from hotprop.formulas import Array
 from hotprop.model import Model
 from hotprop.recipes.images import fit_images
-from hotprop.recipes.options import Options
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

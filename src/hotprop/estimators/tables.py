@@ -9,10 +9,12 @@ from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import Tags
 
 from hotprop.data.files import TableFiles
-from hotprop.encoding.labelled import Dataset, LabelledArray
+from hotprop.encoding.labelled import Dataset, LabelledArray, read_examples
 from hotprop.encoding.roles import Roles
 from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.targets import TargetEncoding
+from hotprop.ensemble.folds import ranks
+from hotprop.ensemble.options import Options
 from hotprop.errors import LabelError, SettingError
 from hotprop.estimators.base import ClassifierMethods, Estimator
 from hotprop.estimators.weights import row_count, shape_of, weighted_part
@@ -20,8 +22,7 @@ from hotprop.formulas import Array
 from hotprop.model import Model
 from hotprop.model.model import Interval
 from hotprop.recipes.online import Learner
-from hotprop.recipes.options import Options
-from hotprop.recipes.streaming import fit_stream, is_worth_streaming, open_training_files
+from hotprop.recipes.streaming import fit_stream, is_worth_streaming, open_training_files, with_target_of_init
 from hotprop.recipes.tables import fit_table
 
 
@@ -36,37 +37,46 @@ class _TableEstimator(Estimator):
         return self._fitted.out_of_range(X)
 
     def _fit_data(self, data: Dataset, options: Options) -> None:
-        is_files = isinstance(data.X, TableFiles)
-        is_split_at_random = data.groups is None and data.time is None and data.validation is None
-        if is_files and not is_split_at_random:
-            raise SettingError(
-                "Rows of files are held out at random. For groups, time or validation, pass a frame."
-            )
-        if is_files or (is_split_at_random and is_worth_streaming(data.X)):
-            return self._learn(lambda: self._fit_stream(data, options), options, rows=0)
+        if isinstance(data.X, TableFiles):
+            return self._learn(lambda: self._fit_files(data, options), options, rows=0)
+        if is_worth_streaming(data.X):
+            return self._learn(lambda: self._fit_mapped(data, options), options, rows=0)
         return super()._fit_data(data, options)
 
-    def _fit_stream(self, data: Dataset, options: Options) -> Model:
-        if not isinstance(data.X, TableFiles):
-            array = LabelledArray(
-                data.X, data.y, data.sample_weight, is_classifier(self), options.categorical
-            )
-            return fit_stream(array, options)
+    def _fit_mapped(self, data: Dataset, options: Options) -> Model:
+        groups, times = (
+            None if given is None else ranks(given, name, len(data.X))
+            for name, given in (("groups", data.groups), ("time", data.time))
+        )
+        array = LabelledArray(
+            data.X, data.y, data.sample_weight, is_classifier(self), options.categorical, groups, times
+        )
+        return fit_stream(with_target_of_init(array, options), options, validation=data.validation)
+
+    def _fit_files(self, data: Dataset, options: Options) -> Model:
         targets = list(data.y) if isinstance(data.y, list | tuple) else [data.y]
         if not (targets and all(isinstance(each, str | int) for each in targets)):
             raise SettingError("With TableFiles, y must be the name of a column, or a list of names.")
-        if not isinstance(data.sample_weight, str | int | None):
-            raise SettingError("With TableFiles, sample_weight must be the name of a column.")
-        roles = Roles.of(data.X.names, targets, (), options.categorical, data.sample_weight)
+        for name in ("sample_weight", "groups", "time"):
+            if not isinstance(getattr(data, name), str | int | None):
+                raise SettingError(f"With TableFiles, {name} must be the name of a column.")
+        roles = Roles.of(
+            data.X.names, targets, (), options.categorical, data.sample_weight, data.groups, data.time
+        )
         table, started = open_training_files(data.X, roles, is_classifier(self), options, is_whole=False)
         table.target = replace(table.target, is_flat=not isinstance(data.y, list | tuple))
-        return fit_stream(table, options, started)
+        validation = data.validation
+        if validation and isinstance(validation[0], TableFiles):
+            read = read_examples(validation[0], table.schema, table.target, validation[1])
+            validation = read.X, read.y
+        return fit_stream(table, options, started, validation=validation)
 
     def _fit(self, data: Dataset, options: Options) -> Model:
         return fit_table(data, is_classifier(self), options)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
-        options, is_fitted = self._options(), "model_" in vars(self)
+        options = self._options()
+        is_fitted = "model_" in vars(self)
         if is_fitted and sample_weight is not None and np.array_equal(sample_weight, np.zeros(row_count(y))):
             return self
         with weighted_part(Dataset(X, y, sample_weight), is_table=True) as (batch, _):
@@ -84,7 +94,7 @@ class _TableEstimator(Estimator):
         assert isinstance(model.encoding, TableEncoding)
         super()._adopt(model, options, judged_rows)
         self.n_features_in_ = len(model.encoding.columns)
-        self._learner = Learner(model, options)
+        self._learner = Learner(model, replace(options, init=None))
         if model.encoding.names and all(isinstance(name, str) for name in model.encoding.names):
             self.feature_names_in_ = np.array(model.encoding.names, object)
         elif hasattr(self, "feature_names_in_"):
@@ -108,6 +118,8 @@ class Classifier(ClassifierMethods, _TableEstimator):
         hidden_layers, activation, optimizer, epochs, batch_size: each overrides the recipe's own choice.
             `optimizer` is "adam", "sgd", or one such as `hotprop.Adam(1e-3)`.
         class_weight: "balanced", or a dict from class to weight. Probabilities then reflect the weights.
+        threshold, pos_label: the answer is `pos_label` when its probability is above `threshold`. By default
+            that is the class whose label says yes, or else the rarer. Both can change with no refit.
         categorical: columns to read as categories, by name or position, though they hold numbers.
         n_jobs: the most cores to use; by default, all.
         device: "cpu", or "cuda" to train on a GPU through PyTorch. Prediction is always on the CPU.
@@ -118,7 +130,8 @@ class Classifier(ClassifierMethods, _TableEstimator):
         if shape_of(y)[1:] > (1,):  # multilabel: the columns are the classes
             classes = None
         if classes is not None and "model_" in vars(self):
-            given, known = np.asarray(classes).tolist(), self.classes_.tolist()
+            given = np.asarray(classes).tolist()
+            known = self.classes_.tolist()
             if set(given) != set(known):
                 raise LabelError(f"classes={given} is not the same as on the first call: {known}.")
         return self._partial_fit(X, y, sample_weight, classes)
@@ -130,10 +143,14 @@ class Classifier(ClassifierMethods, _TableEstimator):
 
 
 class Regressor(RegressorMixin, _TableEstimator):  # type: ignore[misc]
-    """An ensemble of networks for numeric targets. Its arguments are `Classifier`'s, less `class_weight`.
+    """An ensemble of networks for numbers. Its arguments are `Classifier`'s, less those about classes.
 
     >>> lower, upper = Regressor().fit(frame, prices).predict_interval(frame)  # doctest: +SKIP
     """
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²."""
+        return float(super().score(*self._fitted.labelled(X, y, sample_weight)))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Interval:
         """Conformal bounds, which hold the true value for about `coverage` of rows like the training rows."""

@@ -15,7 +15,7 @@ from hotprop.formulas.activations import Activation
 from hotprop.formulas.embedding import TABLE_WIDTH, Embedding
 from hotprop.formulas.tasks import Task
 
-MOST_PARAMETERS, MOST_LAYERS = 1_000_000_000, 1000
+MAX_PARAMETERS, MAX_LAYERS = 1_000_000_000, 1000
 CACHE_LINE = 64  # bytes
 
 
@@ -34,8 +34,8 @@ class Architecture:
             raise ShapeError(
                 f"widths runs from the inputs to the outputs, each at least 1; got {list(self.widths)}."
             )
-        if (layers := len(self.widths) - 1) > MOST_LAYERS:
-            raise SettingError(f"That is {layers:,} layers; the limit is {MOST_LAYERS:,}. Use fewer layers.")
+        if (layers := len(self.widths) - 1) > MAX_LAYERS:
+            raise SettingError(f"That is {layers:,} layers; the limit is {MAX_LAYERS:,}. Use fewer layers.")
         self.task.check_outputs(self.outputs)
         if self.embedding and self.embedding.outputs != self.widths[0]:
             raise ShapeError(
@@ -47,9 +47,9 @@ class Architecture:
         # Kernels count on 0 × input_scale being 0.
         if not (np.abs([self.input_scale, self.input_shift]) <= np.finfo(self.dtype).max).all():
             raise SettingError(f"input_scale and input_shift must be finite in {self.dtype}.")
-        if self.size > MOST_PARAMETERS:
+        if self.size > MAX_PARAMETERS:
             raise SettingError(
-                f"That is {self.size:,} parameters; the limit is {MOST_PARAMETERS:,}. Use narrower layers."
+                f"That is {self.size:,} parameters; the limit is {MAX_PARAMETERS:,}. Use narrower layers."
             )
 
     @cached_property

@@ -41,7 +41,8 @@ class Distortion:
         """(fields, 2, inputs): how far down and how far right each field looks for each input."""
         height, width, _ = self.shape
         down, right = self.grid[0] - (height - 1) / 2, self.grid[1] - (width - 1) / 2
-        none, turn = np.zeros_like(down), np.tan(np.radians(self.rotation))
+        none = np.zeros_like(down)
+        turn = np.tan(np.radians(self.rotation))
         fields = [
             (none + self.shift, none),
             (none, none + self.shift),

@@ -128,7 +128,8 @@ class Adam(Optimizer):
     def coefficients(self, rate: Array, step: Array) -> Sequence[Array | float]:
         beta1, beta2 = self.betas
         # Both means start at 0. Correcting for that here spares two divisions for each parameter.
-        mean_bias, root_bias = 1 - _power(beta1, step), np.sqrt(1 - _power(beta2, step))
+        mean_bias = 1 - _power(beta1, step)
+        root_bias = np.sqrt(1 - _power(beta2, step))
         return rate * root_bias / mean_bias, self.eps * root_bias, 1 - beta1, 1 - beta2
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""The four tasks. Each ties together an output function, a label format and a loss."""
+"""The four tasks. Each ties together an output function, a label format, a loss and its scores."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -9,6 +9,13 @@ import numpy as np
 from hotprop.errors import LabelError, SettingError, ShapeError
 from hotprop.formulas import Array, Floats, Value
 from hotprop.formulas.activations import sigmoid
+from hotprop.formulas.metrics import (
+    BinaryMetrics,
+    Metrics,
+    MulticlassMetrics,
+    MultilabelMetrics,
+    RegressionMetrics,
+)
 from hotprop.formulas.tracing import Graph, trace
 
 
@@ -30,9 +37,22 @@ class Task(ABC):
     """Logits `z` and targets `y` have a row an example, and `outputs` columns."""
 
     name: ClassVar[str]
+    title: ClassVar[str]
+    link: ClassVar[str]  # the name of `output`
+    metrics: ClassVar[Metrics]
     is_classification: ClassVar[bool] = True
+    is_yes_or_no: ClassVar[bool] = False  # each output is a probability of its own, so a threshold applies
+    has_one_class: ClassVar[bool] = False  # for each example
     # Whether `targets` holds a class index an example, which stands for a one-hot row.
     has_class_indices: ClassVar[bool] = False
+
+    @property
+    def is_binary(self) -> bool:
+        return self.is_yes_or_no and self.has_one_class
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.is_yes_or_no and not self.has_one_class
 
     @abstractmethod
     def output(self, z: Value) -> Value:
@@ -112,6 +132,9 @@ class Task(ABC):
 
 class Regression(Task):
     name = "regression"
+    title = "Regression"
+    link = "identity"
+    metrics = RegressionMetrics()
     is_classification = False
 
     def output(self, z: Value) -> Value:
@@ -138,6 +161,10 @@ class Regression(Task):
 
 class Multilabel(Task):
     name = "multilabel"
+    title = "Multilabel classification"
+    link = "sigmoid"
+    metrics: ClassVar[Metrics] = MultilabelMetrics()
+    is_yes_or_no = True
 
     def output(self, z: Value) -> Value:
         return sigmoid(z)
@@ -155,6 +182,9 @@ class Multilabel(Task):
 
 class Binary(Multilabel):
     name = "binary"
+    title = "Binary classification"
+    metrics = BinaryMetrics()
+    has_one_class = True
 
     def decide(self, output: Floats) -> Array:
         return super().decide(output)[:, 0]
@@ -169,6 +199,10 @@ class Binary(Multilabel):
 
 class Multiclass(Task):
     name = "multiclass"
+    title = "Multiclass classification"
+    link = "softmax"
+    metrics = MulticlassMetrics()
+    has_one_class = True
     has_class_indices = True
 
     def output(self, z: Value) -> Value:

@@ -17,8 +17,6 @@ def describe(model: Model | Network) -> str:
         lines.append(f"Target: {listed(target.names)}")
     if len(target.classes) == 1:
         lines.append(f"Classes: {listed(target.classes[0].tolist())}")
-    if model.threshold:
-        lines.append(f"Threshold: {model.threshold}")
     lines.append(f"Trained on {model.record.rows:,} rows.")
     lines += [history.explain() for history in model.record.histories[:1]]
     return "\n".join([*lines, f"Each network: {model.networks[0].summary()}"])
@@ -44,8 +42,10 @@ def facts_of(subject: Model | Network) -> dict[str, Any]:
         "targets": subject.target.names,
         "classes": subject.classes_.tolist() if subject.target.classes else None,
         "threshold": subject.threshold,
+        "pos_label": subject.pos_label,
         "rows": record.rows,
         "held_out": record.scores,
         "baseline": record.baseline,
+        "weighted": record.is_weighted,
         "leaks": dict(record.leaks),
     }

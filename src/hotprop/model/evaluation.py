@@ -11,9 +11,8 @@ from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Inputs
 from hotprop.errors import DataError, ShapeError
 from hotprop.formulas import Array, Floats
+from hotprop.formulas.metrics import Scored
 from hotprop.model.record import ScoredRows
-from hotprop.model.uncertainty import Calibration
-from hotprop.scores import condensed, task_scores
 from hotprop.wording import warn
 
 
@@ -22,11 +21,6 @@ class Predictor(Protocol):
 
     @property
     def target(self) -> TargetEncoding: ...
-
-    @property
-    def calibration(self) -> Calibration: ...
-
-    def threshold_or(self, given: float | None) -> float | None: ...
 
     def encode_with_blanks(self, X: Any) -> tuple[Inputs, Array]: ...
 
@@ -37,26 +31,26 @@ class Predictor(Protocol):
 
 class Evaluation(NamedTuple):
     scores: dict[str, float]
-    baseline: dict[str, float]  # of the constant answer that suited the training rows best
+    baseline: dict[str, float]  # for each score, that of the constant answer which suits it best
     rows: int
+    beats_baseline: bool = True  # by more than chance would explain
+    is_weighted: bool = False
 
 
-def evaluate(
-    model: Predictor, X: Any, y: Any, sample_weight: Any = None, threshold: float | None = None
-) -> Evaluation:
+def evaluate(model: Predictor, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
     warn_of(list(in_the_indexes(X, y=y, sample_weight=sample_weight)))
-    truth = model.target.truth(y)
-    weights = None if sample_weight is None else check_weights(sample_weight, len(truth))
-    found = score(model, answer(model, X, truth, weights), threshold)
-    if blanks := len(truth) - found.rows:
-        warn(f"{blanks:,} of {len(truth):,} images are blank, so they are not scored.")
+    y_true = model.target.y_true(y)
+    weights = None if sample_weight is None else check_weights(sample_weight, len(y_true))
+    found = score(model.target, answer(model, X, y_true, weights))
+    if blanks := len(y_true) - found.rows:
+        warn(f"{blanks:,} of {len(y_true):,} images are blank, so they are not scored.")
     return found
 
 
-def answer(model: Predictor, X: Any, truth: Array, weights: Floats | None) -> Iterator[ScoredRows]:
+def answer(model: Predictor, X: Any, y_true: Array, weights: Floats | None) -> Iterator[ScoredRows]:
     """The model's outputs beside the truth, a batch at a time. Blank images have none, and are left out."""
     inputs, blank = model.encode_with_blanks(X)
-    check_rows(len(blank), truth)
+    check_rows(len(blank), y_true)
     if blank.all():
         raise DataError("Every image is blank, so there is nothing to score.")
     for some, batch in model.batches(inputs):
@@ -64,31 +58,37 @@ def answer(model: Predictor, X: Any, truth: Array, weights: Floats | None) -> It
         rows = some.start + kept
         yield ScoredRows(
             rows,
-            truth[rows],
+            y_true[rows],
             model.output_of_encoded(batch)[kept],
             None if weights is None else weights[rows],
         )
 
 
-def score(model: Predictor, batches: Iterable[ScoredRows], threshold: float | None = None) -> Evaluation:
-    threshold = model.threshold_or(threshold)
-    target = model.target
-    task = target.task.name
-    constant = target.output(np.broadcast_to(model.calibration.centre, (1, target.outputs)))
+def score(target: TargetEncoding, batches: Iterable[ScoredRows], groups: Array | None = None) -> Evaluation:
+    """`groups` number the rows that are not independent of each other."""
+    metrics = target.task.metrics
     parts = [
         (
-            batch.truth,
+            batch.y_true,
+            metrics.condensed(batch.y_true, batch.output),
             np.ones(len(batch.rows)) if batch.weights is None else batch.weights,
-            condensed(task, batch.truth, batch.output),
-            condensed(task, batch.truth, np.broadcast_to(constant, batch.output.shape)),
         )
         for batch in batches
     ]
-    truth, weights, *outputs = map(np.concatenate, zip(*parts, strict=True))
-    scores, baseline = (task_scores(task, truth, output, weights, threshold) for output in outputs)
-    return Evaluation(scores, baseline, len(truth))
+    rows = Scored(*map(np.concatenate, zip(*parts, strict=True)))
+    scores = metrics.scores(rows, target.decision)
+    constants = metrics.constant_scores(rows, target.decision)
+    return Evaluation(
+        {name: float(np.mean(each)) for name, each in scores.items()},
+        {name: float(np.mean(constants[name])) for name in scores},
+        len(rows.y_true),
+        metrics.beats_constant(rows, groups),
+        is_weighted=bool(np.ptp(rows.weights[rows.weights > 0])),
+    )
 
 
-def check_rows(rows: int, truth: Array) -> None:
-    if rows != len(truth):
-        raise ShapeError(f"Found inconsistent numbers of samples: X has {rows} rows, but y has {len(truth)}.")
+def check_rows(rows: int, y_true: Array) -> None:
+    if rows != len(y_true):
+        raise ShapeError(
+            f"Found inconsistent numbers of samples: X has {rows} rows, but y has {len(y_true)}."
+        )

@@ -1,7 +1,7 @@
 """From raw rows or images to predictions."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,6 @@ from hotprop.model.record import Record
 from hotprop.model.uncertainty import Calibration, Residuals
 from hotprop.network import Network
 from hotprop.saving import Saveable
-from hotprop.scores import YES_OR_NO
 from hotprop.wording import printable
 
 TRACED_ROWS = 4096  # at once, since a trace holds every layer
@@ -53,18 +52,23 @@ class Model(Saveable):
         """What the columns of `predict_proba` stand for. For a multilabel task, the labels' positions."""
         if not self.target.classes:
             raise AttributeError("A regression model has no classes.")
-        return np.arange(self.target.columns) if self.task == "multilabel" else self.target.classes[0]
+        return np.arange(self.target.columns) if self.target.task.is_multilabel else self.target.classes[0]
 
     @property
     def threshold(self) -> float | None:
-        """The probability above which an answer is yes, if training was given one in place of a half."""
-        kept = self.notes.get("threshold")
-        return kept if isinstance(kept, float) and self.task in YES_OR_NO else None
+        """The probability of `pos_label` above which it is the answer, if one was given."""
+        return self.target.threshold
 
-    def threshold_or(self, given: float | None) -> float | None:
-        """The one given, or else the model's own."""
-        check_threshold(given, self.task)
-        return given or self.threshold
+    @property
+    def pos_label(self) -> Any:
+        """Of two classes, the one that a threshold, precision and recall belong to."""
+        return self.target.pos_label
+
+    def with_threshold(self, threshold: float | None = None, pos_label: Any = None) -> "Model":
+        """The same networks with another rule for answering. Whichever is None stays as it is."""
+        if threshold is None and pos_label is None:
+            return self
+        return replace(self, target=self.target.with_threshold(threshold, pos_label))
 
     def encode(self, X: Any) -> Inputs:
         """What the networks read. A blank image is an error, since any answer for it would be made up."""
@@ -87,7 +91,8 @@ class Model(Saveable):
 
     def batches(self, inputs: Inputs) -> Iterable[tuple[slice, Inputs]]:
         """Encoded rows, as many at a time as have outputs of a bounded size."""
-        step, rows = max(BATCH_OUTPUTS // self.target.outputs, 1), inputs.shape[0]
+        step = max(BATCH_OUTPUTS // self.target.outputs, 1)
+        rows = inputs.shape[0]
         if rows <= step:
             return [(slice(0, rows), inputs)]
         return ((slice(first, first + step), inputs[first : first + step]) for first in range(0, rows, step))
@@ -101,9 +106,7 @@ class Model(Saveable):
         return self._answers(X, self.target.output, threads)
 
     def predict(self, X: Any, threads: int | None = None) -> Array:
-        return self._answers(
-            X, lambda logits: self.target.decide(self.target.output(logits), self.threshold), threads
-        )
+        return self._answers(X, lambda logits: self.target.decide(self.target.output(logits)), threads)
 
     def predict_proba(self, X: Any, threads: int | None = None) -> Floats:
         if not self.target.classes:
@@ -135,7 +138,8 @@ class Model(Saveable):
 
     def hidden_features(self, X: Any, layer: int = -1) -> Floats:
         """A hidden layer's activations, with the networks' units side by side."""
-        inputs, depth = self.encode(X), len(self.networks[0].widths) - 2
+        inputs = self.encode(X)
+        depth = len(self.networks[0].widths) - 2
         if layer not in range(-depth, depth):
             raise SettingError(f"There is no hidden layer {layer}: the networks have {depth}.")
         starts = range(0, max(inputs.shape[0], 1), TRACED_ROWS)
@@ -149,27 +153,38 @@ class Model(Saveable):
 
         With `TableFiles`, `y` and `sample_weight` name columns, and `y` is training's unless it is given.
         """
-        if isinstance(X, TableFiles):
-            data = read_examples(X, self.encoding.schema, self.target, y, sample_weight)
-            X, y, sample_weight = data.X, data.y, data.sample_weight
-        return evaluate(self, X, y, sample_weight).scores
+        return evaluate(self, *self.labelled(X, y, sample_weight)).scores
+
+    def labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """The same three, read from the files if X is `TableFiles`."""
+        if not isinstance(X, TableFiles):
+            return X, y, sample_weight
+        if hasattr(y, "shape") or hasattr(sample_weight, "shape"):
+            raise SettingError("With TableFiles, y and sample_weight must be the names of columns.")
+        data = read_examples(X, self.encoding.schema, self.target, y, sample_weight)
+        return data.X, data.y, data.sample_weight
 
     def summary(self) -> str:
         """The networks, the held-out scores, how each column was read, and any suspected leaks."""
-        record, lines = self.record, [repr(self)]
+        record = self.record
+        lines = [repr(self)]
         if record.scores:
-            lines.append(f"Scores on {record.method} (a constant answer's in brackets):")
+            scores = "Weighted scores" if record.is_weighted else "Scores"
+            lines.append(f"{scores} on {record.method} (a constant answer's in brackets):")
             lines += [
                 f"  {name:<18} {score:.4g} ({record.baseline[name]:.4g})"
                 for name, score in record.scores.items()
             ]
+        lines += filter(None, [self.target.threshold_in_words()])
         lines += self.encoding.summary()
         lines += [f"Possible leak: {column}: {reason}" for column, reason in record.leaks]
         return printable("\n".join(lines))
 
     def check(self) -> None:
         """That a loaded model's parts agree. A checksum only shows that a file is as it was written."""
-        reads, target, calibration = self.encoding.check(), self.target, self.calibration
+        reads = self.encoding.check()
+        target = self.target
+        calibration = self.calibration
         target.check()
         require(self.networks, "there is no network")
         for network in self.networks:
@@ -194,7 +209,8 @@ class Model(Saveable):
         require(self.record.scores.keys() <= self.record.baseline.keys(), "a score has no baseline")
 
     def _answers(self, X: Any, answer: Callable[[Floats], Array], threads: int | None) -> Array:
-        encoding, parts = self.encoding, []
+        encoding = self.encoding
+        parts = []
         for inputs in (
             map(encoding.encode, encoding.read(X))
             if isinstance(encoding, TableEncoding)
@@ -206,13 +222,6 @@ class Model(Saveable):
 
     def __repr__(self) -> str:
         return f"<{self.task} model: {len(self.networks)} × {'-'.join(map(str, self.networks[0].widths))}>"
-
-
-def check_threshold(threshold: float | None, task: str) -> None:
-    if threshold is not None and not (0 < threshold < 1 and task in YES_OR_NO):
-        raise SettingError(
-            f"`threshold` is between 0 and 1, for yes-or-no answers; got {threshold!r} for a {task} task."
-        )
 
 
 def mean_logits(networks: Sequence[Network], inputs: Inputs, threads: int | None) -> Floats:

@@ -14,11 +14,11 @@ from hotprop.data.rows import sample, take
 from hotprop.encoding.table import TableEncoding
 from hotprop.errors import SettingError
 from hotprop.formulas import Array, Floats
+from hotprop.formulas.tasks import Task
 from hotprop.model import evaluation
 from hotprop.model.model import Model
 from hotprop.model.record import ScoredRows
 from hotprop.model.subject import model_of
-from hotprop.scores import choices, log_losses
 
 MAX_VALUES = 50_000_000  # rows times the wider of inputs and outputs; beyond that, rows are sampled
 MIN_SAMPLED_ROWS = 5000
@@ -42,21 +42,21 @@ class Predictions:
 
     model: Model
     rows: Array  # positions in X
-    truth: Array  # from `TargetEncoding.truth`
+    y_true: Array  # from `TargetEncoding.y_true`
     output: Floats  # from `TargetEncoding.output`
     weights: Floats
     available: int  # the rows there were before sampling
     X: Any = field(default=None, repr=False)
     blanks: int = 0  # images left out, since there is no answer for them
-    threshold: float | None = None  # above which a yes-or-no answer is yes, if not the model's own
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """The answers of a Model or fitted estimator for these rows, or for a sample of very many."""
         model = model_of(model)
+        X, y, sample_weight = model.labelled(X, y, sample_weight)
         X, count = _indexable(model, X)
-        truth = model.target.truth(y)
-        evaluation.check_rows(count, truth)
+        y_true = model.target.y_true(y)
+        evaluation.check_rows(count, y_true)
         weights = np.ones(count)
         if sample_weight is not None:  # in the caller's own units, since they may be counts
             weights = check_weights(sample_weight, count) * np.mean(np.asarray(sample_weight, np.float64))
@@ -64,11 +64,11 @@ class Predictions:
         layers = model.networks[0].architecture
         rows = counted[sample(len(counted), _most_rows(max(layers.inputs, layers.outputs)))]
         answers = list(
-            evaluation.answer(model, X if len(rows) == count else take(X, rows), truth[rows], None)
+            evaluation.answer(model, X if len(rows) == count else take(X, rows), y_true[rows], None)
         )
         kept = rows[np.concatenate([each.rows for each in answers])]
         output = np.concatenate([each.output for each in answers])
-        return cls(model, kept, truth[kept], output, weights[kept], len(counted), X, len(rows) - len(kept))
+        return cls(model, kept, y_true[kept], output, weights[kept], len(counted), X, len(rows) - len(kept))
 
     @classmethod
     def held_out(cls, model: Any, training: tuple[Any, Any] | None = None) -> Self:
@@ -81,19 +81,19 @@ class Predictions:
             )
         kept = sample(len(held.rows), _most_rows(model.target.outputs))
         weights = np.ones(len(kept)) if held.weights is None else held.weights[kept]
-        found = cls(model, held.rows[kept], held.truth[kept], held.output[kept], weights, len(held.rows))
+        found = cls(model, held.rows[kept], held.y_true[kept], held.output[kept], weights, len(held.rows))
         if training is None:
             return found
         X, count = _indexable(model, training[0])
-        truth = model.target.truth(training[1])
+        y_true = model.target.y_true(training[1])
         # With a validation set, the positions are in that set, and would pick the wrong training rows.
-        if held.rows.max() < count == len(truth) and np.array_equal(truth[held.rows], held.truth):
+        if held.rows.max() < count == len(y_true) and np.array_equal(y_true[held.rows], held.y_true):
             return replace(found, X=X)
         return found
 
     @property
-    def task(self) -> str:
-        return self.model.task
+    def task(self) -> Task:
+        return self.model.target.task
 
     @cached_property
     def names(self) -> list[str]:
@@ -101,8 +101,8 @@ class Predictions:
 
     @cached_property
     def decided(self) -> Array:
-        """A classifier's choices, in the form of `truth`."""
-        return choices(self.task, self.output, self.threshold or self.model.threshold)
+        """A classifier's choices, in the form of `y_true`."""
+        return self.model.target.choices(self.output)
 
     @cached_property
     def probabilities(self) -> Floats:
@@ -110,25 +110,28 @@ class Predictions:
         return self.model.target.probabilities(self.output)
 
     def evaluate(self) -> evaluation.Evaluation:
-        scored = ScoredRows(self.rows, self.truth, self.output, self.weights)
-        return evaluation.score(self.model, [scored], self.threshold)
+        scored = ScoredRows(self.rows, self.y_true, self.output, self.weights)
+        return evaluation.score(self.model.target, [scored])
 
     def coverage(self, wanted: float) -> float:
         """The share of the true values that a regression model's intervals hold."""
-        lower, upper = (bound.reshape(self.truth.shape) for bound in self.model.interval(self.output, wanted))
+        lower, upper = (
+            bound.reshape(self.y_true.shape) for bound in self.model.interval(self.output, wanted)
+        )
         return float(
-            np.average(((lower <= self.truth) & (self.truth <= upper)).mean(axis=1), weights=self.weights)
+            np.average(((lower <= self.y_true) & (self.y_true <= upper)).mean(axis=1), weights=self.weights)
         )
 
     def tallies(self) -> Floats:
         """A row for each of `names`: the weight of its hits, misses, false alarms and right rejections."""
-        truth, decided, weights = self.truth, self.decided, self.weights
-        if self.task == "multilabel":
-            hits, actual, chosen = (weights @ marks for marks in (truth * decided, truth, decided))
+        y_true, decided, weights = self.y_true, self.decided, self.weights
+        if self.task.is_multilabel:
+            hits, actual, chosen = (weights @ marks for marks in (y_true * decided, y_true, decided))
         else:
-            size, right = len(self.names), (truth == decided)[:, 0]
-            hits = np.bincount(truth[:, 0], weights * right, size)
-            actual, chosen = (np.bincount(labels[:, 0], weights, size) for labels in (truth, decided))
+            size = len(self.names)
+            right = (y_true == decided)[:, 0]
+            hits = np.bincount(y_true[:, 0], weights * right, size)
+            actual, chosen = (np.bincount(labels[:, 0], weights, size) for labels in (y_true, decided))
         others = weights.sum() - actual - chosen + hits
         return np.column_stack([hits, actual - hits, chosen - hits, others]).clip(0)
 
@@ -138,9 +141,9 @@ class Predictions:
 
     def losses(self) -> Floats:
         """A column an output: the log loss, or the squared error in units of the target's spread."""
-        if self.task == "regression":
-            return np.asarray(np.square((self.output - self.truth) / self.model.target.scale))
-        return log_losses(self.task, self.truth, self.output)
+        if not self.task.is_classification:
+            return np.asarray(np.square((self.output - self.y_true) / self.model.target.scale))
+        return self.task.metrics.losses(self.y_true, self.output)
 
     def worst(self, count: int) -> Self:
         """The largest errors, or the mistakes made with most confidence, worst first."""
@@ -150,18 +153,22 @@ class Predictions:
 
     def answer(self, place: int) -> Answer:
         at = int(self._badness()[place].argmax())
-        truth, output, target = self.truth[place, at], self.output[place], self.model.target
+        y_true = self.y_true[place, at]
+        output = self.output[place]
+        target = self.model.target
         name = self.names[at] if target.columns > 1 else None
-        if self.task == "regression":
+        if not self.task.is_classification:
             decimals = 3 - int(np.floor(np.log10(target.scale[at])))  # four digits of the target's spread
-            true, predicted = round(float(truth), decimals + 2), round(float(output[at]), decimals)
+            true = round(float(y_true), decimals + 2)
+            predicted = round(float(output[at]), decimals)
             return Answer(f"{true:.12g}", f"{predicted:.12g}", None, name)
-        labels, decided = target.classes[at].tolist(), self.decided[place, at]
-        confidence = output[decided] if self.task == "multiclass" else abs(1 - decided - output[at])
-        return Answer(str(labels[truth]), str(labels[decided]), float(confidence), name)
+        labels = target.classes[at].tolist()
+        decided = self.decided[place, at]
+        confidence = output[decided] if self.task.has_class_indices else abs(1 - decided - output[at])
+        return Answer(str(labels[y_true]), str(labels[decided]), float(confidence), name)
 
     def part(self, at: Array) -> Self:
-        arrays = {name: getattr(self, name)[at] for name in ("rows", "truth", "output", "weights")}
+        arrays = {name: getattr(self, name)[at] for name in ("rows", "y_true", "output", "weights")}
         return replace(self, **arrays)
 
     def examples(self) -> Any:
@@ -177,15 +184,15 @@ class Predictions:
         return self.model.encode_with_blanks(self.examples())[0]
 
     def require(self, *, classes: bool) -> None:
-        if classes != (self.task != "regression"):
+        if classes != (self.task.is_classification):
             wanted = "classifier" if classes else "regression model"
-            raise SettingError(f"This plot is for a {wanted}, but the model's task is {self.task}.")
+            raise SettingError(f"This plot is for a {wanted}, but the model's task is {self.task.name}.")
 
     def _badness(self) -> Floats:
-        if self.task == "regression":
+        if not self.task.is_classification:
             return self.losses()
-        confidence = self.output.max(axis=1, keepdims=True) if self.task == "multiclass" else self.losses()
-        return np.asarray(confidence * (self.decided != self.truth))
+        confidence = self.output.max(axis=1, keepdims=True) if self.task.has_class_indices else self.losses()
+        return np.asarray(confidence * (self.decided != self.y_true))
 
 
 def class_names(model: Model) -> list[str]:

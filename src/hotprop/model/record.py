@@ -11,7 +11,7 @@ class ScoredRows(NamedTuple):
     """A model's answers beside the truth."""
 
     rows: Array
-    truth: Array  # from `TargetEncoding.truth`
+    y_true: Array  # from `TargetEncoding.y_true`
     output: Floats  # from `TargetEncoding.output`
     weights: Floats | None
 
@@ -21,7 +21,9 @@ class Record:
     rows: int = 0
     method: str = ""  # how rows were held out, in words
     scores: dict[str, float] = field(default_factory=dict)  # on the held-out rows
-    baseline: dict[str, float] = field(default_factory=dict)  # of the best constant answer, on the same rows
+    baseline: dict[str, float] = field(default_factory=dict)  # of the best constant answers, on the same rows
+    beats_baseline: bool = True  # by more than chance would explain
+    is_weighted: bool = False  # whether some rows count for more than others in the scores
     histories: tuple[History, ...] = ()  # one a network
     leaks: tuple[tuple[str, str], ...] = ()  # (column, reason) for those that seem to give the target away
     # Predictions from networks that never trained on these rows, calibrated and stopped without them too. The
@@ -31,8 +33,3 @@ class Record:
     def __getstate__(self) -> dict[str, object]:
         """The held-out rows hold the user's own targets, so neither a pickle nor a model file gets them."""
         return vars(self) | {"held_out": None}
-
-    @property
-    def beats_baseline(self) -> bool:
-        loss = "rmse" if "rmse" in self.scores else "log_loss"
-        return not self.scores or self.scores[loss] < 0.99 * self.baseline[loss]

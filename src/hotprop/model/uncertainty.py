@@ -10,7 +10,7 @@ import numpy as np
 from hotprop.errors import SettingError
 from hotprop.formulas import Floats, Value
 
-MOST_RESIDUALS = 1999
+MAX_RESIDUALS = 1999
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Residuals:
     @classmethod
     def of(cls, errors: Floats) -> Self:
         sizes = np.sort(abs(errors), axis=0)
-        kept = min(len(sizes), MOST_RESIDUALS)
+        kept = min(len(sizes), MAX_RESIDUALS)
         ranks = np.ceil(np.arange(1, kept + 1) * (len(sizes) + 1) / (kept + 1)).astype(np.intp)
         return cls(tuple(map(tuple, sizes[np.minimum(ranks, len(sizes)) - 1].tolist())))
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hotprop.formulas import Floats
     from hotprop.model.predictions import Predictions
 
-MOST_CLASSES = 12
+MAX_CLASSES = 12
 
 
 def confusion_matrix(predictions: Predictions, ax: Axes | None = None) -> Axes:
@@ -24,9 +24,9 @@ def confusion_matrix(predictions: Predictions, ax: Axes | None = None) -> Axes:
     """
     predictions.require(classes=True)
     ax = axes_or_new(ax)
-    shown = predictions.most_confused(MOST_CLASSES)
+    shown = predictions.most_confused(MAX_CLASSES)
     names = [literal(predictions.names[at], 16) for at in shown]
-    if predictions.task == "multilabel":
+    if predictions.task.is_multilabel:
         outcomes = ["found", "missed", "false\nalarm", "rightly\noff"]
         _draw_counts(ax, predictions.tallies()[shown], names, outcomes)
         return ax
@@ -35,7 +35,7 @@ def confusion_matrix(predictions: Predictions, ax: Axes | None = None) -> Axes:
     if rest := len(places) - len(shown):
         names.append(f"({rest:,} more)")
     counts = np.zeros((len(names), len(names)))
-    cells = places[predictions.truth[:, 0]], places[predictions.decided[:, 0]]
+    cells = places[predictions.y_true[:, 0]], places[predictions.decided[:, 0]]
     np.add.at(counts, cells, predictions.weights)
     _draw_counts(ax, counts, names, names)
     if len(names) * max(map(len, names)) > 30:

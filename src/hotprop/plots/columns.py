@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from hotprop.formulas import Floats
     from hotprop.network import Network
 
-MOST_MEASURED = 100
-MOST_SHOWN = 15
-FEWEST_ROWS, MOST_ROWS = 100, 3000
-MOST_PRODUCTS = 1e11  # multiplications, over all the columns measured
+MAX_MEASURED = 100
+MAX_SHOWN = 15
+MIN_ROWS, MAX_ROWS = 100, 3000
+MAX_PRODUCTS = 1e11  # multiplications, over all the columns measured
 
 
 class Importance(NamedTuple):
@@ -41,18 +41,20 @@ class Importance(NamedTuple):
 
     @classmethod
     def of(cls, predictions: Predictions) -> Importance:
-        model, encoding = predictions.model, predictions.model.encoding
+        model = predictions.model
+        encoding = predictions.model.encoding
         if not isinstance(encoding, TableEncoding):
             raise SettingError(
                 "Importance is for the columns of a table. For images, see first_layer_weights."
             )
         used = np.unique(encoding.origins)
-        cost = min(len(used), MOST_MEASURED) * sum(net.architecture.products for net in model.networks)
-        budget = int(np.clip(MOST_PRODUCTS / cost, FEWEST_ROWS, MOST_ROWS))
+        cost = min(len(used), MAX_MEASURED) * sum(net.architecture.products for net in model.networks)
+        budget = int(np.clip(MAX_PRODUCTS / cost, MIN_ROWS, MAX_ROWS))
         picked = sample(len(predictions.rows), budget)
         repeats = min(budget // len(picked), 5)  # a few rows are shuffled several ways
         part = predictions.part(np.tile(picked, repeats))
-        inputs, weights = part.inputs(), part.weights[: len(picked)]
+        inputs = part.inputs()
+        weights = part.weights[: len(picked)]
         shuffled = inputs[np.random.default_rng(0).permutation(len(part.rows))]
 
         def losses(of: Any) -> Floats:
@@ -60,9 +62,9 @@ class Importance(NamedTuple):
             return np.asarray(answers.losses().mean(axis=1).reshape(repeats, -1).mean(axis=0))
 
         measured = used
-        if len(used) > MOST_MEASURED:
-            responses = sum(_responses(network, inputs[:FEWEST_ROWS]) for network in model.networks)
-            measured = used[np.argsort(-np.bincount(encoding.origins, responses)[used])[:MOST_MEASURED]]
+        if len(used) > MAX_MEASURED:
+            responses = sum(_responses(network, inputs[:MIN_ROWS]) for network in model.networks)
+            measured = used[np.argsort(-np.bincount(encoding.origins, responses)[used])[:MAX_MEASURED]]
         masks = (encoding.origins == column for column in measured)
         changes = np.array([losses(inputs * ~mask + shuffled * mask) for mask in masks]) - losses(inputs)
         shares = weights / weights.sum()
@@ -77,8 +79,8 @@ class Importance(NamedTuple):
 def column_importance(importance: Importance, ax: Axes | None = None) -> Axes:
     """The most important columns, from `Importance.of(predictions)`, with one standard error each way."""
     ax = axes_or_new(ax)
-    names, rises = importance.names[:MOST_SHOWN], importance.rises[:MOST_SHOWN]
-    errors = importance.standard_errors[:MOST_SHOWN]
+    names, rises = importance.names[:MAX_SHOWN], importance.rises[:MAX_SHOWN]
+    errors = importance.standard_errors[:MAX_SHOWN]
     ax.barh(range(len(names)), rises, 0.7, xerr=errors, error_kw={"linewidth": 1})
     ax.set_yticks(range(len(names)), [literal(name, 24) for name in names])
     ax.set(xlabel="rise in loss when shuffled", ylim=(len(names) - 0.4, -0.6))

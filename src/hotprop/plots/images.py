@@ -15,14 +15,15 @@ from hotprop.plots.axes import axes_or_new, literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_MISTAKES = 12
-MOST_UNITS = 48
+MAX_MISTAKES = 12
+MAX_UNITS = 48
 
 
 def confident_mistakes(predictions: Predictions, ax: Axes | None = None) -> Axes:
     """The images that were got wrong with most confidence, as the network saw them."""
     encoding = image_encoding(predictions.model)
-    ax, worst = axes_or_new(ax), predictions.worst(MOST_MISTAKES)
+    ax = axes_or_new(ax)
+    worst = predictions.worst(MAX_MISTAKES)
     ax.set_axis_off()
     if not len(worst.rows):
         ax.text(0.5, 0.5, "no mistakes", ha="center")
@@ -44,11 +45,12 @@ def first_layer_weights(model: Any, ax: Axes | None = None) -> Axes:
     For grey images, red pixels excite a unit and blue ones inhibit it. For colour, grey is no weight.
     """
     model = model_of(model)
-    shape, weights = image_encoding(model).shape, model.networks[0].weights
+    shape = image_encoding(model).shape
+    weights = model.networks[0].weights
     influence = np.linalg.norm(weights[0], axis=1)
     if len(weights) > 1:
         influence *= np.linalg.norm(weights[1], axis=0)
-    units = weights[0][np.argsort(-influence)[:MOST_UNITS]].reshape(-1, *shape)
+    units = weights[0][np.argsort(-influence)[:MAX_UNITS]].reshape(-1, *shape)
     if shape[2] != 3:
         units = units.mean(axis=3, keepdims=True)
     units /= np.maximum(abs(units).max(axis=(1, 2, 3), keepdims=True), np.finfo(units.dtype).tiny)

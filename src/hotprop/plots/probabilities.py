@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from hotprop.formulas import Floats
     from hotprop.model.predictions import Predictions
 
-MOST_CURVES = 6
-MOST_POINTS = 400
+MAX_CURVES = 6
+MAX_POINTS = 400
 
 
 def roc_curves(predictions: Predictions, ax: Axes | None = None) -> Axes:
@@ -36,7 +36,8 @@ def precision_recall_curves(predictions: Predictions, ax: Axes | None = None) ->
     predictions.require(classes=True)
     ax = axes_or_new(ax)
     for name, hits, alarms in _sweeps(predictions):
-        recall, precision = np.append(0, hits / hits[-1]), hits / (hits + alarms)
+        recall = np.append(0, hits / hits[-1])
+        precision = hits / (hits + alarms)
         label = f"{np.diff(recall) @ precision:.3f} for {name}"
         _draw_curve(ax, recall, np.append(precision[0], precision), label, "steps-pre")
     return _finish(ax, "recall", "precision", "average precision", "lower left")
@@ -46,22 +47,25 @@ def reliability_diagram(predictions: Predictions, ax: Axes | None = None) -> Axe
     """How often things that were given each probability came true. Bars show where the rows lie."""
     predictions.require(classes=True)
     ax = axes_or_new(ax)
-    labels = predictions.truth[:, 0] if predictions.task == "multiclass" else predictions.truth
+    labels = predictions.y_true[:, 0] if predictions.task.has_class_indices else predictions.y_true
     claimed, observed, share = reliability_curve(labels, predictions.output, 10, predictions.weights)
     centres = (np.minimum(claimed * 10, 9).astype(int) + 0.5) / 10
     ax.bar(centres, share, 0.092, color="C0", alpha=0.18, label="share of answers")
     ax.plot(claimed, observed, marker="o", label="observed")
     diagonal(ax)
-    subject = {"binary": literal(predictions.names[-1]), "multiclass": "the chosen class"}
-    across = f"probability given to {subject.get(predictions.task, 'a label')}"
+    subject = "the chosen class" if predictions.task.has_one_class else "a label"
+    across = (
+        f"probability given to {literal(predictions.names[-1]) if predictions.task.is_binary else subject}"
+    )
     return _finish(ax, across, "share that came true", None, "best")
 
 
 def _sweeps(predictions: Predictions) -> Iterator[tuple[str, Floats, Floats]]:
     """For each class shown: the weight of its hits and of its false alarms at each falling threshold."""
-    truth, weights = predictions.truth, predictions.weights
-    for at in [1] if predictions.task == "binary" else predictions.most_confused(MOST_CURVES):
-        is_on = truth[:, at] == 1 if predictions.task == "multilabel" else truth[:, 0] == at
+    y_true, weights = predictions.y_true, predictions.weights
+    positive = predictions.model.target.positive
+    for at in [positive] if predictions.task.is_binary else predictions.most_confused(MAX_CURVES):
+        is_on = y_true[:, at] == 1 if predictions.task.is_multilabel else y_true[:, 0] == at
         if is_on.any() and not is_on.all():
             rank = np.unique(-predictions.probabilities[:, at], return_inverse=True)[1]
             hits, alarms = (np.bincount(rank, weights * side).cumsum() for side in (is_on, ~is_on))
@@ -70,9 +74,9 @@ def _sweeps(predictions: Predictions) -> Iterator[tuple[str, Floats, Floats]]:
 
 def _draw_curve(ax: Axes, x: Floats, y: Floats, label: str, style: str = "default") -> None:
     """Points are thinned evenly along the curve's length, which keeps its corners."""
-    if len(x) > MOST_POINTS:
+    if len(x) > MAX_POINTS:
         length = np.append(0, np.hypot(np.diff(x), np.diff(y)).cumsum())
-        ends = length.searchsorted(np.linspace(0, length[-1], MOST_POINTS))
+        ends = length.searchsorted(np.linspace(0, length[-1], MAX_POINTS))
         kept = np.union1d(ends, np.maximum(ends - 1, 0))
         x, y = x[kept], y[kept]
     ax.plot(x, y, label=label, drawstyle=style)

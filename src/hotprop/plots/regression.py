@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hotprop.formulas import Floats
     from hotprop.model.predictions import Predictions
 
-MOST_POINTS = 3000
+MAX_POINTS = 3000
 
 
 def predicted_against_true(predictions: Predictions, ax: Axes | None = None, *, target: int = 0) -> Axes:
@@ -39,12 +39,13 @@ def _points(predictions: Predictions, target: int) -> tuple[Floats, Floats, str]
     predictions.require(classes=False)
     if target not in range(len(predictions.names)):
         raise SettingError(f"target is a position from 0 to {len(predictions.names) - 1}; got {target!r}.")
-    shown = predictions.part(sample(len(predictions.rows), MOST_POINTS))
-    return shown.truth[:, target], shown.output[:, target], literal(predictions.names[target], 30)
+    shown = predictions.part(sample(len(predictions.rows), MAX_POINTS))
+    return shown.y_true[:, target], shown.output[:, target], literal(predictions.names[target], 30)
 
 
 def _scatter(ax: Axes | None, x: Floats, y: Floats) -> Axes:
-    ax, is_crowded = axes_or_new(ax), len(x) > 500
+    ax = axes_or_new(ax)
+    is_crowded = len(x) > 500
     ax.scatter(x, y, 8 if is_crowded else 18, alpha=0.35 if is_crowded else 0.6, lw=0, rasterized=is_crowded)
     ax.locator_params(nbins=5)
     return ax

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from hotprop.training import History
     from hotprop.training.range_test import RangeTest
 
-MOST_MARKED_EPOCHS = 30
+MAX_MARKED_EPOCHS = 30
 WIDEST_LINEAR_RANGE = 20  # the highest loss over the lowest
 
 
 def learning_curves(history: History, ax: Axes | None = None) -> Axes:
     """The training and validation loss by epoch, with the best epoch marked."""
     ax = axes_or_new(ax)
-    marker = "." if history.epochs <= MOST_MARKED_EPOCHS else ""
+    marker = "." if history.epochs <= MAX_MARKED_EPOCHS else ""
     for name, losses in {"training": history.train_loss, "validation": history.validation_loss}.items():
         if losses:
             ax.plot(range(1, len(losses) + 1), losses, marker=marker, label=name)

@@ -1,1 +1,1 @@
-"""From data to a fitted Model: defaults, folds, ensembles and calibration."""
+"""Which networks to try on tables and on images, and how the data reaches them."""

@@ -10,21 +10,22 @@ import numpy as np
 from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.labelled import Dataset
 from hotprop.encoding.targets import TargetEncoding
+from hotprop.ensemble.fitting import Fit
+from hotprop.ensemble.options import Options
+from hotprop.ensemble.problem import Problem
+from hotprop.ensemble.recipe import Recipe
+from hotprop.ensemble.warm_start import check_init, for_init
 from hotprop.formulas import Array
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.optimizers import Adam
 from hotprop.formulas.schedules import Schedule
 from hotprop.model import Model
-from hotprop.recipes.fitting import Fit
-from hotprop.recipes.options import Options
-from hotprop.recipes.problem import Problem
-from hotprop.recipes.recipe import Recipe
 
 
 class Effort(NamedTuple):
     hidden: tuple[int, ...]
     epochs: int
-    fewest_steps: int
+    min_steps: int
     batch_size: int
     rate: float
     members: int
@@ -38,26 +39,32 @@ EFFORTS = {
     "balanced": Effort((256, 256), 26, 3000, 256, 3e-3, 2, 0.055, 0, 0.1),
     "best": Effort((512, 256), 85, 6000, 256, 3e-3, 8, 0.07, 0.05, 0.2),
 }
-HELD_SHARE, MOST_HELD = 0.15, 1500
-MOST_EPOCHS = 4  # times the usual, however few the images
+HELD_SHARE, MAX_HELD = 0.15, 1500
+MAX_EPOCHS = 4  # times the usual, however few the images
 SAMPLED_IMAGES = 500
 SHIFT = 0.043  # of the side
 
 
 def fit_images(data: Dataset, options: Options) -> Model:
     started = time.monotonic()
-    target = data.target or TargetEncoding.fit(data.y, True)
+    check_init(options, False, True)
+    init = options.init
+    target = init.target if init else data.target or TargetEncoding.fit(data.y, True)
     problem = Problem.of(target, data.y, data.sample_weight, options.class_weight)
-    encoding = replace(ImageEncoding.fit(data.X, problem.truth[:, 0]), table=data.schema)
+    encoding = (
+        init.encoding if init else replace(ImageEncoding.fit(data.X, problem.y_true[:, 0]), table=data.schema)
+    )
+    assert isinstance(encoding, ImageEncoding)
     rows = encoding.transform(data.X).rows
-    return Fit(encoding, problem, rows, data, options, started).model(image_recipe(encoding, rows, options))
+    recipe = for_init(image_recipe(encoding, rows, options), options)
+    return Fit(encoding, problem, rows, data, options, started).model(recipe)
 
 
 def image_recipe(encoding: ImageEncoding, rows: Array, options: Options) -> Recipe:
     effort, (count, inputs) = EFFORTS[options.effort], rows.shape
     batch_size = options.batch_size or int(np.clip(count // 32, 16, effort.batch_size))
     epochs = np.clip(
-        effort.fewest_steps / math.ceil(count / batch_size), effort.epochs, MOST_EPOCHS * effort.epochs
+        effort.min_steps / math.ceil(count / batch_size), effort.epochs, MAX_EPOCHS * effort.epochs
     )
     mean = rows[:: max(count // SAMPLED_IMAGES, 1)].mean(dtype=np.float64)
     recipe = Recipe(
@@ -68,7 +75,7 @@ def image_recipe(encoding: ImageEncoding, rows: Array, options: Options) -> Reci
         epochs=math.ceil(epochs),
         batch_size=batch_size,
         members=effort.members,
-        held_share=min(HELD_SHARE, MOST_HELD / count),
+        held_share=min(HELD_SHARE, MAX_HELD / count),
         schedule=Schedule("linear", warmup=0.1),
         fade=Schedule("linear", hold=0.7, floor=0.2),
         dropout=effort.glyph_dropout if encoding.glyphs else effort.dropout,

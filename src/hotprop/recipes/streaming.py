@@ -5,10 +5,11 @@ every row into shuffled shards on disk, to train from, and keeps a sample, from 
 """
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,19 +24,21 @@ from hotprop.encoding.outliers import Tails
 from hotprop.encoding.roles import Roles
 from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.targets import TargetEncoding
-from hotprop.encoding.values import Values
-from hotprop.errors import DataError
+from hotprop.encoding.values import Values, read_new
+from hotprop.ensemble.fitting import Fit, Interrupted
+from hotprop.ensemble.options import Options
+from hotprop.ensemble.problem import Problem, class_factors
+from hotprop.ensemble.sources import RecordLayout, Streamed
+from hotprop.ensemble.warm_start import check_init
+from hotprop.errors import DataError, SettingError
 from hotprop.formulas import Array, Floats
 from hotprop.model import Model
-from hotprop.recipes.fitting import Interrupted
-from hotprop.recipes.options import Options
-from hotprop.recipes.problem import Problem, class_factors
-from hotprop.recipes.streaming_members import StreamFit
 from hotprop.recipes.tables import bins_for, chosen_recipe, fit_table, warn_of_findings
 from hotprop.training.checkpoint import check_checkpoint
 from hotprop.training.progress import Reporter, reporting
 
 Labelled = LabelledFiles | LabelledArray
+Table = TypeVar("Table", LabelledFiles, LabelledArray)
 
 CELLS_WORTH_STREAMING = 100_000_000  # encoded, they take about 800 MB
 ENCODING_SHARE = 0.1  # of the progress bar
@@ -69,6 +72,8 @@ def open_training_files(
     started = time.monotonic()
     if options.checkpoint is not None:  # a slip shows before the long passes
         check_checkpoint(options.checkpoint, options.resume)
+    if options.init and is_classification is None:
+        is_classification = bool(options.init.target.classes)
     with reporting(options.progress) as report:
         table = LabelledFiles(
             files,
@@ -77,52 +82,93 @@ def open_training_files(
             tell=lambda rows: report(0, f"reading, {rows:,} rows so far"),
             **reading,
         )
-    return table, started
+    return with_target_of_init(table, options), started
+
+
+def with_target_of_init(table: Table, options: Options) -> Table:
+    """So that labels are read as the classes of the model that training carries on from."""
+    if (init := options.init) and bool(init.target.classes) == bool(table.target.classes):
+        if init.target.columns != table.target.columns:
+            raise SettingError(
+                f"The model in `init` predicts {init.target.columns} column(s), "
+                f"but {table.target.columns} are named."
+            )
+        table.target = init.target
+    return table
 
 
 def fit_stream(
-    table: Labelled, options: Options, started: float | None = None, limits: Limits | None = None
+    table: Labelled,
+    options: Options,
+    started: float | None = None,
+    limits: Limits | None = None,
+    validation: tuple[Any, Any] | None = None,
 ) -> Model:
     """`started` is when the first pass began, by `time.monotonic`."""
     started, limits = started or time.monotonic(), limits or Limits()
+    is_classification = bool(table.target.classes)
     sampled = sample(table.rows, limits.sample_size(len(table.schema.columns) + table.target.columns))
     if len(sampled) == table.rows and isinstance(table, LabelledFiles):  # the sample would hold it all anyway
-        return fit_table(table.whole(), bool(table.target.classes), options, started)
-    _class_weights(
-        options, table.target, np.ones(table.target.outputs + 1)
-    )  # a slip shows before the long passes
+        return fit_table(replace(table.whole(), validation=validation), is_classification, options, started)
+    # A slip shows before the long passes.
+    check_init(options, True, is_classification)
+    _class_weights(options, table.target, np.ones(table.target.outputs + 1))
 
     with reporting(options.progress) as report:
         weighing = _Weighing(table.target)
-        fitted = fit_encoding(
-            table.schema, table.rows, weighing.watch(_unchanged(table)), bins_for(table.rows)
+        first = next(table.batches())
+        encoding, target, leaks = _encodings(table, weighing, options, first, validation is not None)
+        layout = RecordLayout(
+            encoding.embedding.inputs,
+            target.columns,
+            weighing.is_needed,
+            first.groups is not None,
+            first.times is not None,
         )
-        assert fitted.y_true is not None
-        warn_of_findings(fitted, table.target)
-        encoding, target = fitted.encoding, table.target.scaled_for(weighing.typical(fitted.y_true))
-        width = encoding.embedding.inputs + target.columns + weighing.is_needed
-
-        with closing(Shards(table.rows, width, limits.shard_cells, options.seed)) as shards:
-            inputs, truth, weights, class_totals = _fill(
-                shards, table, encoding, target, weighing, sampled, report
-            )
+        del first
+        with closing(Shards(table.rows, layout.width, limits.shard_cells, options.seed)) as shards:
+            batches = map(weighing.apply, _unchanged(table))
+            data, class_totals = _fill(shards, layout, batches, encoding, target, sampled, report)
+            class_weight = _class_weights(options, target, class_totals)
             options = replace(
                 options,
-                class_weight=_class_weights(options, target, class_totals),
+                class_weight=class_weight,
                 progress=lambda done, note: report(ENCODING_SHARE + (1 - ENCODING_SHARE) * done, note),
             )
-            data = Dataset(inputs, target.spelt(truth), weights)
-            fit = StreamFit(
-                encoding, _problem(target, data, options), inputs, data, options, started, shards, sampled
+            data = replace(data, validation=validation)
+            fit = Fit(encoding, _problem(target, data, options), data.X, data, options, started)
+            factors = None if class_weight is None else np.array([*class_weight.values()])
+            together = fit.copies if data.groups is None else data.groups
+            fit.source = Streamed(
+                shards, layout, options.seed, factors, sampled, together, data.time, not validation
             )
             recipe = chosen_recipe(fit, encoding, table.rows)
-            # Each member holds out as many rows as the recipe asks, so far as the sample and memory allow.
-            held = min(recipe.held_share * table.rows, limits.held_logits / target.outputs / recipe.members)
+            # Each member holds out as many rows as the recipe asks, so far as the sample and memory allow. A
+            # group that is held out takes its rows outside the sample with it, so there the share stays.
+            held = recipe.held_share * (table.rows if data.groups is None else len(sampled))
+            held = min(held, limits.held_logits / target.outputs / recipe.members)
             recipe = replace(recipe, held_share=min(max(held, 1) / len(sampled), 0.5))
+            numbers = None if validation else sampled
             try:
-                return _of_the_table(fit.model(recipe, fitted.leaks), table.rows, sampled)
+                return _of_the_table(fit.model(recipe, leaks), table.rows, numbers)
             except Interrupted as interruption:
-                raise Interrupted(_of_the_table(interruption.model, table.rows, sampled)) from None
+                raise Interrupted(_of_the_table(interruption.model, table.rows, numbers)) from None
+
+
+def _encodings(
+    table: Labelled, weighing: "_Weighing", options: Options, first: Batch, has_validation: bool
+) -> tuple[TableEncoding, TargetEncoding, tuple[tuple[str, str], ...]]:
+    """The second pass: the encodings of inputs and target, and any suspected leaks."""
+    batches = weighing.watch(_unchanged(table))
+    if init := options.init:
+        assert isinstance(init.encoding, TableEncoding)
+        deque(batches, maxlen=0)  # only the weights and the target's tails are wanted of it
+        return init.encoding, init.target, init.record.leaks
+    fitted = fit_encoding(table.schema, table.rows, batches, bins_for(table.rows))
+    assert fitted.y_true is not None
+    is_grouped = has_validation or first.groups is not None
+    warn_of_findings(fitted, table.target, None if is_grouped else Values(fitted.encoding.schema, first.X))
+    return fitted.encoding, table.target.scaled_for(weighing.typical(fitted.y_true)), fitted.leaks
 
 
 class _Weighing:
@@ -133,12 +179,12 @@ class _Weighing:
         self._heaviest = 0.0
 
     def watch(self, batches: Iterator[Batch]) -> Iterator[tuple[Chunk, Array]]:
-        for X, truth, weights in batches:
+        for X, y_true, weights, *_ in batches:
             if self._tails:
-                self._tails.add(truth)
+                self._tails.add(y_true)
             if weights is not None:
                 self._heaviest = max(self._heaviest, float(weights.max()))
-            yield X, truth
+            yield X, y_true
 
     @property
     def is_needed(self) -> bool:
@@ -149,11 +195,11 @@ class _Weighing:
         return np.vstack([sampled.clip(*self._tails.ends), self._tails.ends]) if self._tails else sampled
 
     def apply(self, batch: Batch) -> Batch:
-        truth = batch.truth.clip(*self._tails.ends) if self._tails else batch.truth
+        y_true = batch.y_true.clip(*self._tails.ends) if self._tails else batch.y_true
         if not self.is_needed:
             return batch
         weights = 1.0 if batch.weights is None else batch.weights / self._heaviest
-        return Batch(batch.X, truth, weights * (truth == batch.truth).all(axis=1))
+        return batch._replace(y_true=y_true, weights=weights * (y_true == batch.y_true).all(axis=1))
 
 
 def _unchanged(table: Labelled) -> Iterator[Batch]:
@@ -173,7 +219,7 @@ def _problem(target: TargetEncoding, sample: Dataset, options: Options) -> Probl
         return Problem.of(target, sample.y, sample.sample_weight, options.class_weight)
     # A value that looks wild in the sample may be common in the table, and must count in the scores.
     weights = None if sample.sample_weight is None else check_weights(sample.sample_weight, len(sample.y))
-    return Problem(target, target.truth(sample.y), weights)
+    return Problem(target, target.y_true(sample.y), weights)
 
 
 def _class_weights(options: Options, target: TargetEncoding, totals: Floats) -> dict[Any, float] | None:
@@ -181,47 +227,44 @@ def _class_weights(options: Options, target: TargetEncoding, totals: Floats) -> 
     if options.class_weight is None:
         return None
     classes = target.classes[0].tolist() if target.classes else []
-    truth = np.arange(len(classes))[:, np.newaxis]
-    factors = class_factors(options.class_weight, target, truth, totals[: len(classes)])
+    y_true = np.arange(len(classes))[:, np.newaxis]
+    factors = class_factors(options.class_weight, target, y_true, totals[: len(classes)])
     return dict(zip(classes, factors.tolist(), strict=True))
 
 
 def _fill(
     shards: Shards,
-    table: Labelled,
+    layout: RecordLayout,
+    batches: Iterator[Batch],
     encoding: TableEncoding,
     target: TargetEncoding,
-    weighing: _Weighing,
     sampled: Array,
     report: Reporter,
-) -> tuple[Floats, Array, Floats | None, Floats]:
-    """Write every row. Gives the sample's inputs, truth and weights, and each class's total weight."""
-    kept_inputs = np.empty((len(sampled), encoding.embedding.inputs), np.float32)
-    kept_truth, kept_weights, totals = [], [], np.zeros(target.outputs + 1)
-    for X, truth, weights in map(weighing.apply, _unchanged(table)):
-        inputs = encoding.encode(Values(encoding.schema, X))
+) -> tuple[Dataset, Floats]:
+    """The third pass, which writes every row. Gives the encoded sample, and each class's total weight."""
+    kept_inputs = np.empty((len(sampled), layout.inputs), np.float32)
+    kept = []
+    totals = np.zeros(target.outputs + 1)
+    for X, y_true, weights, groups, times in batches:
+        inputs = encoding.encode(next(read_new(encoding.schema, [X])))
         places = slice(*sampled.searchsorted([shards.added, shards.added + X.rows]))
         rows = sampled[places] - shards.added
         kept_inputs[places] = inputs[rows]
-        kept_truth.append(truth[rows])
-        columns = [inputs, target.scaled(truth)]
-        if weights is not None:
-            kept_weights.append(weights[rows])
-            columns.append(weights[:, np.newaxis])
-        shards.add(np.concatenate(columns, axis=1, out=np.empty((X.rows, shards.width), np.float32)))
+        kept.append([None if part is None else part[rows] for part in (y_true, weights, groups, times)])
+        shards.add(layout.join(inputs, target.scaled(y_true), weights, groups, times))
         if target.classes:
-            totals += np.bincount(truth[:, 0], weights, len(totals))
+            totals += np.bincount(y_true[:, 0], weights, len(totals))
         report(ENCODING_SHARE * shards.added / shards.rows, "encoding and shuffling")
-    return (
-        kept_inputs,
-        np.concatenate(kept_truth),
-        np.concatenate(kept_weights) if kept_weights else None,
-        totals,
+    kept_y, *others = (
+        None if parts[0] is None else np.concatenate(parts) for parts in zip(*kept, strict=True)
     )
+    assert kept_y is not None
+    return Dataset(kept_inputs, target.spelt(kept_y), others[0], others[1], others[2]), totals
 
 
-def _of_the_table(model: Model, rows: int, sampled: Array) -> Model:
+def _of_the_table(model: Model, rows: int, sampled: Array | None) -> Model:
     """The record counts and numbers the table's rows, not the sample's."""
     held = model.record.held_out
-    held = held and held._replace(rows=sampled[held.rows])
+    if held and sampled is not None:
+        held = held._replace(rows=sampled[held.rows])
     return replace(model, record=replace(model.record, rows=rows, held_out=held))

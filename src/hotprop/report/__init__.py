@@ -1,6 +1,5 @@
 """One self-contained HTML page about a fitted model: how good it is, where it fails, and how it was made."""
 
-from dataclasses import replace
 from typing import Any
 
 from hotprop.errors import SettingError
@@ -28,26 +27,26 @@ def write_report(
     sample_weight: Any = None,
     training: tuple[Any, Any] | None = None,
     threshold: float | None = None,
+    pos_label: Any = None,
 ) -> None:
     """Write the page for a Model or fitted estimator.
 
     Args:
         X, y, sample_weight: test rows. Without them, the page is about the rows held out during the fit.
         training: the fit's own `(X, y)`, from which to show those rows and to measure importance.
-        threshold: the probability above which a yes-or-no answer is yes, if not the model's own.
+        threshold, pos_label: the answer is that class above that probability, if not as the model has it.
     """
     require_libraries()
     if (X is None) != (y is None) or (X is None and sample_weight is not None):
         raise SettingError("Give both X and y of the test rows, or neither and no sample_weight.")
     from hotprop.report.page import render
 
-    model, predictions = model_of(model), None
-    threshold = model.threshold_or(threshold)
+    model = model_of(model).with_threshold(threshold, pos_label)
+    predictions = None
     with replacing(path, "report") as scratch:
         if X is not None:
             predictions = Predictions.of(model, X, y, sample_weight)
         elif model.record.held_out is not None:
             predictions = Predictions.held_out(model, training)
-        predictions = predictions and replace(predictions, threshold=threshold)
         # A file name that isn't valid Unicode must not cost the whole page.
         scratch.write_text(render(title, model, predictions, X is not None), "utf-8", errors="replace")

@@ -10,7 +10,7 @@ from hotprop.model.subject import image_encoding
 from hotprop.plots import Importance, Predictions, classes, columns, probabilities
 from hotprop.report.pictures import plot_url
 
-MOST_TARGETS = 3
+MAX_TARGETS = 3
 
 
 class Figure(NamedTuple):
@@ -20,11 +20,13 @@ class Figure(NamedTuple):
 
 
 def quality(predictions: Predictions) -> list[Figure]:
-    return _regression(predictions) if predictions.task == "regression" else _classification(predictions)
+    return (
+        _regression(predictions) if not predictions.task.is_classification else _classification(predictions)
+    )
 
 
 def importance(found: Importance, is_test: bool) -> Figure:
-    shown = min(len(found.names), columns.MOST_SHOWN)
+    shown = min(len(found.names), columns.MAX_SHOWN)
     caption = (
         f"How much worse the model gets when one column is shuffled, on {found.rows:,} "
         f"{'test rows' if is_test else 'rows from the fit, most of which it has seen'}. "
@@ -50,7 +52,7 @@ def learning(model: Model) -> Figure:
             train_loss=_mean([each.train_loss for each in histories]),
             validation_loss=_mean([each.validation_loss for each in histories]),
         )
-    if history.best_epoch is not None:
+    if history.restored_best:
         caption = f"The model keeps the weights of the best epoch. {caption}"
     return Figure("Learning curves", caption, plot_url(plots.learning_curves, history))
 
@@ -74,15 +76,15 @@ def _classification(predictions: Predictions) -> list[Figure]:
 
     confusion = (
         "Each label's four outcomes."
-        if predictions.task == "multilabel"
+        if predictions.task.is_multilabel
         else "Right answers lie on the diagonal. Every other cell is one kind of mistake."
     )
-    if predictions.task == "multiclass" and len(predictions.names) > classes.MOST_CLASSES:
+    if predictions.task.has_class_indices and len(predictions.names) > classes.MAX_CLASSES:
         confusion = "Right answers lie on the diagonal. Its last cell pools the rest, right or wrong."
     if (predictions.weights != 1).any():
         confusion += " Rows count by their weights."
     chosen = {
-        "Confusion matrix": (plots.confusion_matrix, confusion + limited(classes.MOST_CLASSES)),
+        "Confusion matrix": (plots.confusion_matrix, confusion + limited(classes.MAX_CLASSES)),
         "Reliability diagram": (
             plots.reliability_diagram,
             "Points on the diagonal are probabilities that can be taken at their word. A point above a "
@@ -91,7 +93,7 @@ def _classification(predictions: Predictions) -> list[Figure]:
         "ROC curve": (
             plots.roc_curves,
             "Finds against false alarms, as the threshold falls. An area of 1 is perfect, and 0.5 is a "
-            f"guess.{limited(probabilities.MOST_CURVES)}",
+            f"guess.{limited(probabilities.MAX_CURVES)}",
         ),
         "Precision and recall": (
             plots.precision_recall_curves,
@@ -104,7 +106,7 @@ def _classification(predictions: Predictions) -> list[Figure]:
 
 def _regression(predictions: Predictions) -> list[Figure]:
     count = len(predictions.names)
-    limited = f" Shown: the first {MOST_TARGETS} of {count:,} targets." if count > MOST_TARGETS else ""
+    limited = f" Shown: the first {MAX_TARGETS} of {count:,} targets." if count > MAX_TARGETS else ""
     chosen = {
         "Predicted against true": (
             plots.predicted_against_true,
@@ -118,6 +120,6 @@ def _regression(predictions: Predictions) -> list[Figure]:
     }
     return [
         Figure(title, caption, plot_url(plot, predictions, target=target))
-        for target in range(min(count, MOST_TARGETS))
+        for target in range(min(count, MAX_TARGETS))
         for title, (plot, caption) in chosen.items()
     ]

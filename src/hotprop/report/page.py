@@ -12,20 +12,15 @@ from hotprop.plots import Importance, Predictions
 from hotprop.plots.axes import shortened
 from hotprop.report import figures, scores, tables
 
-TASKS = {
-    "binary": "Binary classification",
-    "multiclass": "Multiclass classification",
-    "multilabel": "Multilabel classification",
-    "regression": "Regression",
-}
 FEW_ROWS = 100
 
 
 def render(title: str, model: Model, predictions: Predictions | None, is_test: bool) -> str:
     record = model.record
-    if predictions and (is_test or predictions.threshold):
+    if predictions and (is_test or model.threshold):
         found = predictions.evaluate()
-        record = Record(scores=found.scores, baseline=found.baseline)
+        beats_baseline = found.beats_baseline if is_test else record.beats_baseline
+        record = Record(0, "", found.scores, found.baseline, beats_baseline, found.is_weighted)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hotprop.report", "."),
         autoescape=True,
@@ -38,7 +33,7 @@ def render(title: str, model: Model, predictions: Predictions | None, is_test: b
     return environment.get_template("page.html").render(
         title=title,
         version=hotprop.__version__,
-        task=TASKS[model.task],
+        task=model.target.task.title,
         model=model,
         record=record,
         predictions=predictions,

@@ -16,14 +16,14 @@ from hotprop.plots.axes import shortened
 from hotprop.plots.columns import column_title
 from hotprop.report.pictures import picture_url
 
-MOST_CLASSES = 20
-MOST_COLUMNS = 100
-MOST_MISTAKES, MOST_PICTURES = 10, 24
-MOST_CELLS = 8  # of a mistaken row
+MAX_CLASSES = 20
+MAX_COLUMNS = 100
+MAX_MISTAKES, MAX_PICTURES = 10, 24
+MAX_CELLS = 8  # of a mistaken row
 LONGEST_CELL = 40
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     numeric: range  # the columns to align to the right
@@ -35,8 +35,9 @@ def percent(share: float) -> str:
     return ">99.99%" if 0.9999 < share < 1 else f"{share:.2%}"
 
 
-def classes(predictions: Predictions) -> Table:
-    shown, count = predictions.most_confused(MOST_CLASSES), len(predictions.names)
+def classes(predictions: Predictions) -> TextTable:
+    shown = predictions.most_confused(MAX_CLASSES)
+    count = len(predictions.names)
     rows = [
         [
             shortened(predictions.names[at], LONGEST_CELL),
@@ -48,36 +49,39 @@ def classes(predictions: Predictions) -> Table:
     note = "Recall is the share of its rows that were found. Precision is how often choosing it was right."
     if count > len(shown):
         note += f" Shown: the {len(shown)} of {count:,} with the most mistakes."
-    kind = "Label" if predictions.task == "multilabel" else "Class"
+    kind = "Label" if predictions.task.is_multilabel else "Class"
     size = "Rows" if (predictions.weights == 1).all() else "Weight"
-    return Table([kind, size, "Recall", "Precision"], rows, range(1, 4), note)
+    return TextTable([kind, size, "Recall", "Precision"], rows, range(1, 4), note)
 
 
-def mistakes(predictions: Predictions, columns: list[int]) -> Table:
+def mistakes(predictions: Predictions, columns: list[int]) -> TextTable:
     """The worst rows, with their cells in `columns`, which are positions among the training columns."""
-    worst = predictions.worst(MOST_MISTAKES)
+    worst = predictions.worst(MAX_MISTAKES)
     answers = [worst.answer(place) for place in range(len(worst.rows))]
     fields = [("Row", [f"{row + 1:,}" for row in worst.rows])]
     if worst.model.target.columns > 1:
         fields.append(("Output", [str(answer.output) for answer in answers]))
     fields.append(("True", [answer.true for answer in answers]))
     fields.append(("Predicted", [answer.predicted for answer in answers]))
-    if worst.task != "regression":
+    if worst.task.is_classification:
         fields.append(("Confidence", [percent(answer.confidence or 0) for answer in answers]))
     if answers and columns and worst.X is not None:
         fields += _cells(worst, columns)
     lines = zip(*([name, *cells] for name, cells in fields), strict=True)
     header, *rows = ([shortened(cell, LONGEST_CELL) for cell in line] for line in lines)
-    return Table(header, rows, range(0))
+    return TextTable(header, rows, range(0))
 
 
 def _cells(worst: Predictions, columns: list[int]) -> list[tuple[str, list[str]]]:
-    schema, chunk = worst.model.encoding.schema, worst.examples()
-    positions, fields = schema.positions_in(chunk), []
-    for at in columns[:MOST_CELLS]:
+    schema = worst.model.encoding.schema
+    chunk = worst.examples()
+    positions = schema.positions_in(chunk)
+    fields = []
+    for at in columns[:MAX_CELLS]:
         if positions[at] < 0:
             continue
-        name, cells = schema.columns[at].name, chunk.cells(positions[at])
+        name = schema.columns[at].name
+        cells = chunk.cells(positions[at])
         is_float = isinstance(cells, Typed) and cells.values.dtype.kind == "f"
         spellings = as_text(cells).to_list()
         fields.append(
@@ -87,7 +91,8 @@ def _cells(worst: Predictions, columns: list[int]) -> list[tuple[str, list[str]]
 
 
 def gallery(predictions: Predictions) -> list[dict[str, Any]]:
-    worst, encoding = predictions.worst(MOST_PICTURES), image_encoding(predictions.model)
+    worst = predictions.worst(MAX_PICTURES)
+    encoding = image_encoding(predictions.model)
     if not len(worst.rows):
         return []
     pictures = encoding.pictures(worst.inputs())
@@ -105,27 +110,30 @@ def _image_name(image: Any, row: int) -> str:
     return f"image {row + 1:,}"
 
 
-def columns(encoding: TableEncoding) -> Table:
-    shown, note = list(encoding.columns), ""
-    if len(shown) > MOST_COLUMNS:
+def columns(encoding: TableEncoding) -> TextTable:
+    shown = list(encoding.columns)
+    note = ""
+    if len(shown) > MAX_COLUMNS:
         kinds, counts = np.unique([column.kind for column in shown], return_counts=True)
         tally = ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True))
-        note = f"Shown: {MOST_COLUMNS} of {len(shown):,} columns ({tally}), with those left out first."
-        shown = sorted(shown, key=lambda column: column.used)[:MOST_COLUMNS]
+        note = f"Shown: {MAX_COLUMNS} of {len(shown):,} columns ({tally}), with those left out first."
+        shown = sorted(shown, key=lambda column: column.used)[:MAX_COLUMNS]
     rows = [
         [shortened(column_title(column.name), 60), column.kind, shortened(column.note, 200)]
         for column in shown
     ]
-    return Table(["Column", "Read as", "Note"], rows, range(0), note)
+    return TextTable(["Column", "Read as", "Note"], rows, range(0), note)
 
 
-def layers(network: Network) -> Table:
-    form, rows = network.architecture, []
-    if form.embedding:
+def layers(network: Network) -> TextTable:
+    architecture = network.architecture
+    rows = []
+    if architecture.embedding:
         learned = sum(network.parameters.named[name].size for name in ("scales", "tables"))
-        rows.append(["embedding", f"{form.inputs:,} → {form.widths[0]:,}", "look-up", f"{learned:,}"])
-    last = {"regression": "identity", "multiclass": "softmax"}.get(network.task, "sigmoid")
-    for layer, (inputs, units) in enumerate(pairwise(form.widths), start=1):
-        function = last if layer == len(network.weights) else form.activation.name
+        rows.append(
+            ["embedding", f"{architecture.inputs:,} → {architecture.widths[0]:,}", "look-up", f"{learned:,}"]
+        )
+    for layer, (inputs, units) in enumerate(pairwise(architecture.widths), start=1):
+        function = architecture.task.link if layer == len(network.weights) else architecture.activation.name
         rows.append([str(layer), f"{inputs:,} → {units:,}", function, f"{units * (inputs + 1):,}"])
-    return Table(["Layer", "Shape", "Function", "Parameters"], rows, range(3, 4))
+    return TextTable(["Layer", "Shape", "Function", "Parameters"], rows, range(3, 4))

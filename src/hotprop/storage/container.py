@@ -13,7 +13,7 @@ from hotprop.files import PathLike, replacing
 from hotprop.formulas import Array
 
 VERSION = 2
-MOST_HEADER_BYTES = 4_000_000  # room for 20,000 layers; safetensors itself would take seconds over 100 MB
+MAX_HEADER_BYTES = 4_000_000  # room for 20,000 layers; safetensors itself would take seconds over 100 MB
 Tensors = dict[str, Array]
 
 # All the metadata is one entry, since safetensors writes several in an order that varies from run to run.
@@ -62,7 +62,7 @@ def damaged(path: PathLike, cause: str) -> ModelFileError:
 
 def _has_header(start: bytes) -> bool:
     """A safetensors file starts with its header's length, in 8 bytes, and then the header's brace."""
-    return start[8:9] == b"{" and int.from_bytes(start[:8], "little") <= MOST_HEADER_BYTES
+    return start[8:9] == b"{" and int.from_bytes(start[:8], "little") <= MAX_HEADER_BYTES
 
 
 def _read_stamp(path: PathLike, metadata: dict[str, str]) -> tuple[int, object]:
@@ -70,7 +70,8 @@ def _read_stamp(path: PathLike, metadata: dict[str, str]) -> tuple[int, object]:
         raise ModelFileError(f"{path} is a safetensors file, but not a hotprop model file. Check the path.")
     try:
         stamp = json.loads(metadata[_STAMP])
-        version, is_newer = stamp["version"], operator.index(stamp["version"]) > VERSION
+        version = stamp["version"]
+        is_newer = operator.index(stamp["version"]) > VERSION
     except (ValueError, TypeError, KeyError, RecursionError):
         raise damaged(path, "its version can't be read") from None
     if is_newer:

@@ -12,7 +12,7 @@ import numpy as np
 from hotprop.errors import LabelError, require
 from hotprop.formulas import Array
 
-MOST_BYTES = 1 << 27  # of all labels together; text of a fixed width can take far more than its file
+MAX_BYTES = 1 << 27  # of all labels together; text of a fixed width can take far more than its file
 _DTYPE = re.compile(r"T|\|O|[<>|]([biufSU][1-9]\d*|[Mm]8(\[([1-9]\d*)?[A-Za-z]+\])?)")
 
 # How to write and read what JSON has no form for. A datetime is also a date, so it comes first.
@@ -40,7 +40,7 @@ def describe_labels(labels: Array) -> dict[str, Any]:
 def build_labels(columns: list[dict[str, Any]]) -> tuple[Array, ...]:
     require(all(_DTYPE.fullmatch(each["dtype"]) for each in columns), "the labels' type is unknown")
     size = sum(np.dtype(each["dtype"]).itemsize * len(each["values"]) for each in columns)
-    require(size <= MOST_BYTES, f"the labels take {size:,} bytes, and the limit is {MOST_BYTES:,}")
+    require(size <= MAX_BYTES, f"the labels take {size:,} bytes, and the limit is {MAX_BYTES:,}")
     with np.errstate(all="raise"):
         return tuple(np.array(list(map(_read, each["values"])), each["dtype"]) for each in columns)
 

@@ -21,6 +21,7 @@ def _from_version_1(description: Data, tensors: Tensors) -> None:
     """It had one record for numbers and dates together, and kept how a file was read among the notes."""
     if (model := description["model"]) is None:
         return
+    _decisions_and_record(model)
     old = model["encoding"]
     file = model["notes"].get("table")
     if isinstance(file, dict) and file.keys() == {"kinds", "names", "targets", "decimal", "day_first"}:
@@ -44,6 +45,20 @@ def _from_version_1(description: Data, tensors: Tensors) -> None:
     if len(groups) > 1:
         for member, network in enumerate(description["networks"]):
             _regroup_inputs(network["embedding"], tensors, member, numbers, list(groups.values()))
+
+
+def _decisions_and_record(model: Data) -> None:
+    """The threshold was a note, and always belonged to the later class."""
+    target = model["target"]
+    record = model["record"]
+    noted = model["notes"].get("threshold")
+    is_used = isinstance(noted, float) and 0 < noted < 1 and target["task"] in ("binary", "multilabel")
+    target |= {"threshold": model["notes"].pop("threshold") if is_used else None, "positive": 1}
+    if scores := record["scores"]:
+        loss = "rmse" if "rmse" in scores else "log_loss"
+        record["beats_baseline"] = scores[loss] < 0.99 * record["baseline"][loss]
+    for history in record["histories"]:
+        history["restored_best"] = history["best_epoch"] is not None
 
 
 def _schema(columns: list[Data], dtype: str | None, file: Data | None) -> Data:

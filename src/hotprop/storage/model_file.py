@@ -59,6 +59,8 @@ class _TargetDescription:
     classes: list[dict[str, Any]]
     centre: tuple[float, ...]
     scale: tuple[float, ...]
+    threshold: float | None
+    positive: int
 
 
 @dataclass
@@ -123,20 +125,20 @@ def _build(tensors: Tensors, version: int) -> Network | Model:
 
 
 def _describe_network(network: Network) -> _NetworkDescription:
-    form = network.architecture
-    if form.activation.name not in ACTIVATIONS:
+    architecture = network.architecture
+    if architecture.activation.name not in ACTIVATIONS:
         raise SettingError(
             "A custom activation is code, and a model file holds only data. "
             f"Use hotprop.export_onnx, or train with one of {', '.join(ACTIVATIONS)}."
         )
     return _NetworkDescription(
-        form.widths,
-        form.task.name,
-        form.activation.name,
-        "float64" if form.dtype == np.float64 else "float32",
-        form.input_scale,
-        form.input_shift,
-        form.embedding,
+        architecture.widths,
+        architecture.task.name,
+        architecture.activation.name,
+        "float64" if architecture.dtype == np.float64 else "float32",
+        architecture.input_scale,
+        architecture.input_shift,
+        architecture.embedding,
     )
 
 
@@ -148,7 +150,7 @@ def _build_network(data: _NetworkDescription, tensors: Tensors, member: int) -> 
         cells = sum(lookup.size * lookup.width for lookup in embedding.lookups)
         require(cells == tensors[f"{member}.tables"].size, "the look-ups don't match their tables")
         require(embedding.values == tensors[f"{member}.scales"].size, "the inputs don't match their scales")
-    form = Architecture(
+    architecture = Architecture(
         data.widths,
         find_task(data.task),
         find_activation(data.activation),
@@ -157,25 +159,30 @@ def _build_network(data: _NetworkDescription, tensors: Tensors, member: int) -> 
         data.input_shift,
         embedding,
     )
-    arrays = {name: tensors.pop(f"{member}.{name}") for name in form.shapes}
+    arrays = {name: tensors.pop(f"{member}.{name}") for name in architecture.shapes}
     for name, array in arrays.items():
-        require((array.shape, array.dtype) == (form.shapes[name], form.dtype), f"{name} has another shape")
+        require(
+            (array.shape, array.dtype) == (architecture.shapes[name], architecture.dtype),
+            f"{name} has another shape",
+        )
         require(np.isfinite(array).all(), f"{name} holds NaN or infinity")
-    return Network.from_parameters(Parameters(form, np.concatenate(list(arrays.values()), axis=None)))
+    return Network.from_parameters(Parameters(architecture, np.concatenate(list(arrays.values()), axis=None)))
 
 
 def _describe_model(model: Model) -> Any:
-    target = model.target
+    y = model.target
     encoding = _as_data(model.encoding)
     usual = _as_data(Notation())
     for column in (encoding.get("schema") or encoding.get("table") or {"columns": ()})["columns"]:
         if column.get("notation") == usual:  # which keeps a very wide table's file small
             del column["notation"]
-    classes = list(map(describe_labels, target.classes))
+    classes = list(map(describe_labels, y.classes))
     description = _ModelDescription(
         "table" if isinstance(model.encoding, TableEncoding) else "image",
         {},
-        _TargetDescription(model.task, target.names, target.is_flat, classes, target.centre, target.scale),
+        _TargetDescription(
+            model.task, y.names, y.is_flat, classes, y.centre, y.scale, y.threshold, y.positive
+        ),
         model.calibration,
         model.residuals,
         replace(model.record, held_out=None),
@@ -189,7 +196,16 @@ def _build_model(data: dict[str, Any], networks: tuple[Network, ...]) -> Model:
     parts = msgspec.convert(data, _ModelDescription)
     encoding = msgspec.convert(parts.encoding, _ENCODINGS[parts.input], dec_hook=_from_data)
     y = parts.target
-    target = TargetEncoding(find_task(y.task), y.names, y.is_flat, build_labels(y.classes), y.centre, y.scale)
+    target = TargetEncoding(
+        find_task(y.task),
+        y.names,
+        y.is_flat,
+        build_labels(y.classes),
+        y.centre,
+        y.scale,
+        y.threshold,
+        y.positive,
+    )
     model = Model(encoding, target, networks, parts.calibration, parts.residuals, parts.record, parts.notes)
     model.check()
     return model

@@ -1,6 +1,6 @@
 """Epochs, schedules and stopping: written once, for every engine."""
 
+from hotprop.training.api import train
 from hotprop.training.history import History
-from hotprop.training.loop import train
 
 __all__ = ["History", "train"]

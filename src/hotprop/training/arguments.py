@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hotprop.checks import check_examples, check_weights
-from hotprop.engines import check_device, tensor_engines
+from hotprop.engines import check_device, torch_engines
 from hotprop.engines.contract import Examples, Trainers
 from hotprop.errors import HotpropError, SettingError, ShapeError
 from hotprop.formulas import Array
@@ -17,7 +17,7 @@ from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.optimizers import Optimizer
 from hotprop.formulas.schedules import Schedule
 from hotprop.network import Network
-from hotprop.training.timetable import Curve
+from hotprop.training.scheduler import Curve
 
 PRECISIONS = ("float32", "bfloat16")
 
@@ -38,14 +38,14 @@ def check_rows(rows: Any, examples: Examples) -> tuple[Array, Examples]:
     return chosen.astype(np.int64), examples
 
 
-def check_validation(validation: Sequence[Any] | None, form: Architecture) -> Examples | None:
+def check_validation(validation: Sequence[Any] | None, architecture: Architecture) -> Examples | None:
     if validation is None:
         return None
     if not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
         raise SettingError("validation must be (X, y) or (X, y, sample_weight).")
     X, y, sample_weight = [*validation, None][:3]
     try:
-        return check_examples(X, y, sample_weight, form)
+        return check_examples(X, y, sample_weight, architecture)
     except HotpropError as error:
         raise type(error)(f"In the validation data: {error}") from None
 
@@ -56,7 +56,7 @@ def check_engine(engine: str | Trainers, device: str) -> str | Trainers:
     if device == "cuda" and engine not in ("auto", "torch"):
         raise SettingError(f'The {engine} engine runs on the CPU. With device="cuda", leave engine out.')
     check_device(device)
-    return tensor_engines(device)[0]
+    return torch_engines(device)[0]
 
 
 def check_optimizer(optimizer: Optimizer) -> None:
@@ -99,16 +99,17 @@ def check_combination(
     distortion: Distortion | None,
     precision: str,
 ) -> None:
-    form = net.architecture
+    architecture = net.architecture
     if not net.parameters.flat.flags.writeable:
         raise SettingError("This network is read-only. Train net.copy() instead.")
     if patience and validation is None:
         raise SettingError("patience watches the validation loss, so it needs validation=(X, y).")
-    if label_smoothing and not form.task.is_classification:
+    if label_smoothing and not architecture.task.is_classification:
         raise SettingError("label_smoothing is for classification; this is a regression network.")
-    if distortion and math.prod(distortion.shape) != form.inputs:
+    if distortion and math.prod(distortion.shape) != architecture.inputs:
         raise ShapeError(
-            f"The distortion is for images of shape {distortion.shape}, but X has {form.inputs} columns."
+            f"The distortion is for images of shape {distortion.shape}, "
+            f"but X has {architecture.inputs} columns."
         )
     if precision not in PRECISIONS:
         raise SettingError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")

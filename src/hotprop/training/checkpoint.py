@@ -30,7 +30,9 @@ State = dict[str, Any]
 
 SHORTEST_PAUSE = 1.0  # seconds between saves
 PAUSE_IN_SAVES = 50  # so that saving takes a fiftieth of the time at most
-_INDEX, _ARRAY = "hotprop-checkpoint-1", "#array"
+_FORMAT = "hotprop-checkpoint-"
+_INDEX = f"{_FORMAT}2"
+_ARRAY = "#array"
 
 
 class Store(Protocol):
@@ -50,7 +52,7 @@ class Checkpoint:
 
     def __init__(self, path: PathLike | None, resume: bool, seed: int, **identity: Any) -> None:
         if path is None:
-            raise SettingError("resume needs a checkpoint: give the path of the file to resume from.")
+            raise SettingError("`resume` needs a `checkpoint`: give the path of the file to resume from.")
         self.path, self.saved = Path(path), State()
         self.pause, self._written, self._lock = SHORTEST_PAUSE, -math.inf, threading.RLock()
         self._is_behind, self._is_ours = False, check_checkpoint(path, resume)
@@ -122,10 +124,16 @@ def _write(path: Path, contents: list[State]) -> None:
         np.savez(file, **arrays)
 
 
+class _OtherVersionError(Exception):
+    pass
+
+
 def _read(path: Path) -> list[State]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             assert archive.zip is not None
+            if _INDEX not in archive and any(name.startswith(_FORMAT) for name in archive):
+                raise _OtherVersionError
             if _INDEX not in archive or archive.zip.testzip():
                 raise zipfile.BadZipFile
             identity, state = json.loads(
@@ -134,6 +142,11 @@ def _read(path: Path) -> list[State]:
             )
     except PermissionError:
         raise
+    except _OtherVersionError:
+        raise ModelFileError(
+            f"{path} is a checkpoint from another version of hotprop, so this one can't resume it. It is "
+            "unchanged: finish the run with that version, or give another path to start afresh."
+        ) from None
     except (zipfile.BadZipFile, OSError, ValueError, KeyError, EOFError, RuntimeError):
         raise ModelFileError(
             f"{path} is damaged, or is not a hotprop checkpoint. Give another path to start afresh."

@@ -13,7 +13,8 @@ from hotprop.formulas.activations import Activation
 from hotprop.formulas.tasks import Task
 
 BYTES_AT_ONCE = 2**22  # so that a memory-mapped or strided array is never copied whole
-PROBES, PROGRESS = np.linspace(-8, 8, 65), np.linspace(0.001, 0.999, 250)
+PROBES = np.linspace(-8, 8, 65)
+PROGRESS = np.linspace(0.001, 0.999, 250)
 
 
 def fingerprint(value: Any) -> str:

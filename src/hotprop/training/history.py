@@ -24,6 +24,7 @@ class History:
     stop_reason: str = ""
     # "too large" or "too small", where the losses suggest it.
     rate_verdict: str | None = None
+    restored_best: bool = False  # whether the network was left with the weights of `best_epoch`
 
     @property
     def epochs(self) -> int:
@@ -39,8 +40,13 @@ class History:
         }
         epochs = "1 epoch" if self.epochs == 1 else f"{self.epochs} epochs"
         text = f"Training ended after {epochs}, {reasons.get(self.stop_reason, 'unfinished')}."
-        if self.best_epoch is not None:
+        if self.best_epoch is not None and self.restored_best:
             text += f" The validation rows chose epoch {self.best_epoch + 1}."
+        elif self.best_epoch is not None and self.best_epoch + 1 < self.epochs:
+            text += (
+                f" The validation loss was lowest at epoch {self.best_epoch + 1}, but the network has the "
+                "last epoch's weights. To keep the best, give `patience`."
+            )
         if self.rate_verdict:
             text += f" The learning rate, {max(self.learning_rate):g}, looks {self.rate_verdict}: "
             text += SYMPTOMS[self.rate_verdict]

@@ -1,97 +1,192 @@
-"""`train`: from the user's arguments to a session of the training loop."""
+"""The training loop: epochs, validation and stopping, and what is left behind when it ends or fails."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
-from hotprop.checks import check_examples
-from hotprop.cores import check_threads
-from hotprop.engines.contract import Method, Trainers
-from hotprop.formulas.distortion import Distortion
-from hotprop.formulas.optimizers import Adam, Optimizer
+import numpy as np
+
+from hotprop.checks import refuse_non_finite
+from hotprop.engines import choose_engine
+from hotprop.engines.contract import Examples, Inputs, NotFiniteError, StepConfig, Trainers
+from hotprop.errors import DivergenceError, HotpropError, SettingError
+from hotprop.formulas import Floats
+from hotprop.formulas.architecture import Architecture
+from hotprop.formulas.optimizers import Optimizer
 from hotprop.network import Network
-from hotprop.training import arguments
+from hotprop.training.divergence import DivergenceMonitor
 from hotprop.training.history import History
-from hotprop.training.progress import Reporter, reporting
-from hotprop.training.session import Session, Stopping
-from hotprop.training.timetable import Curve, Timetable
+from hotprop.training.scheduler import Scheduler
+from hotprop.training.snapshots import Snapshot, Validation
 
-if TYPE_CHECKING:
-    from hotprop.files import PathLike
-    from hotprop.training.checkpoint import Store
+# Hears the share of the steps that are taken, the epoch's number from 1, and its loss so far.
+Listener = Callable[[float, int, float], None]
 
 
-def train(
-    net: Network,
-    X: Any,
-    y: Any,
-    *,
-    optimizer: Optimizer | None = None,
-    epochs: int = 10,
-    batch_size: int = 32,
-    shuffle: bool = True,
-    seed: int = 0,
-    sample_weight: Any = None,
-    rows: Any = None,
-    validation: Sequence[Any] | None = None,
-    patience: int | None = None,
-    time_limit: float | None = None,
-    schedule: str | Curve | None = None,
-    dropout: float = 0.0,
-    label_smoothing: float = 0.0,
-    distortion: Distortion | None = None,
-    fade: str | Curve | None = None,
-    callback: Callable[[History], bool | None] | None = None,
-    progress: bool | Reporter = False,
-    precision: str = "float32",
-    threads: int | None = None,
-    engine: str | Trainers = "auto",
-    device: str = "cpu",
-    checkpoint: "PathLike | Store | None" = None,
-    resume: bool = False,
-) -> History:
-    """Train `net` in place by mini-batch gradient descent. If training fails, `net` is left as it was.
+@dataclass(frozen=True)
+class Stopping:
+    patience: int | None = None
+    deadline: float = math.inf
+    callback: Callable[[History], bool | None] | None = None
 
-    Args:
-        optimizer: `Adam(1e-3)` if not given. Its state carries over when it is passed again.
-        rows: train on these rows of X and y alone, without copying them.
-        validation: `(X, y)` or `(X, y, sample_weight)`, scored after each epoch.
-        patience: stop after this many epochs with no better validation loss, and restore the best weights.
-        time_limit: stop after about this many seconds.
-        schedule: "cosine", "linear", a `Schedule`, or any function from progress to a factor on the rate.
-        fade: a schedule for the strength of dropout, weight decay and distortion.
-        callback: called after each epoch, with `net` up to date for reading. Return True to stop.
-        progress: True for a bar, or a function of (share done, note).
-        precision: "bfloat16" rounds the operands of the products, on CPUs where that is faster.
-        engine: "native", "numpy" or "torch". "auto" is the fastest that suits the network and the device.
-        device: "cuda" trains on the GPU, with PyTorch. `net` stays an ordinary network.
-        checkpoint: a new file, in which progress is saved every second or so.
-        resume: carry on from `checkpoint` if it exists, with its weights and its optimiser's state.
-    """
-    engine = arguments.check_engine(engine, device)
-    form, optimizer = net.architecture, optimizer or Adam()
-    arguments.check_optimizer(optimizer)
-    arguments.check_counts(
-        1, epochs=epochs, batch_size=batch_size, patience=1 if patience is None else patience
-    )
-    arguments.check_counts(0, seed=seed)
-    arguments.check_shares(dropout=dropout, label_smoothing=label_smoothing)
-    arguments.check_combination(net, validation, patience, label_smoothing, distortion, precision)
-    check_threads(threads)
-    schedule, fade = arguments.check_curve(schedule, "schedule"), arguments.check_curve(fade, "fade")
-    chosen, examples = arguments.check_rows(rows, check_examples(X, y, sample_weight, form))
-    held_out = arguments.check_validation(validation, form)
 
-    batch_size = min(int(batch_size), len(chosen))
-    method = Method(optimizer, batch_size, dropout > 0, label_smoothing, distortion, precision, threads)
-    timetable = Timetable(form, optimizer, chosen, batch_size, epochs, shuffle, seed, dropout, schedule, fade)
-    stopping = Stopping(patience, time.monotonic() + arguments.check_time_limit(time_limit), callback)
-    parts = net, examples, held_out, method, timetable, stopping, engine
-    if checkpoint is None and not resume:
-        session = Session(*parts)
-    else:
-        from hotprop.training.resuming import ResumableSession
+class TrainingLoop:
+    def __init__(
+        self,
+        net: Network,
+        examples: Examples,
+        validation: Validation,
+        config: StepConfig,
+        scheduler: Scheduler,
+        stopping: Stopping,
+        engine: str | Trainers,
+    ) -> None:
+        self.architecture = net.architecture
+        self.flat = net.parameters.flat
+        self.optimizer = config.optimizer
+        self.examples, self.validation = examples, validation
+        self.scheduler, self.stopping = scheduler, stopping
+        self.state = _state_for(self.optimizer, self.architecture)
+        self.earlier_steps = self.optimizer.steps
+        trainers = choose_engine(engine, self.architecture) if isinstance(engine, str) else engine
+        self.trainer = trainers.Trainer(net.parameters, self.state, config)
+        self.monitor = DivergenceMonitor(self.architecture, examples, config.batch_size)
+        self.history, self.original = History(), self.flat.copy()
+        self.earlier_epochs = 0  # if this run is one part of a longer training
+        self.best: Floats | None = None
+        self.snapshots: list[Snapshot] = []
+        self.total, self.seen = 0.0, 0  # the sum and the count of this epoch's losses
 
-        session = ResumableSession(*parts, checkpoint, resume)
-    with reporting(progress) as report:
-        return session.run(report)
+    def run(self, report: Listener) -> History:
+        try:
+            self._train(report)
+            # After an earlier chunk of the data, there is still time to recover.
+            if self._has_every_snapshot and self.monitor.has_ended_badly():
+                raise self._divergence()
+            self._keep_result()
+        except KeyboardInterrupt:
+            with suppress(HotpropError):  # weights that had diverged are dropped, and Ctrl-C still gets out
+                self._keep_result()
+            raise
+        except BaseException:
+            self.flat[:] = self.original
+            raise
+        return self.history
+
+    def _train(self, report: Listener) -> None:
+        while not self.history.stop_reason:
+            self._epoch(report)
+            self._validate()
+            self.history.stop_reason = self._reason_to_stop()
+
+    def _epoch(self, report: Listener) -> None:
+        history = self.history
+        for steps in self.scheduler.epoch():
+            try:
+                losses = self.trainer.run(self.examples, steps)
+            except NotFiniteError:
+                raise self._divergence() from None
+            if self.monitor.has_exploded(losses):
+                raise self._divergence()
+            self.total, self.seen = self.total + float(losses.sum(dtype=np.float64)), self.seen + len(losses)
+            report(self.scheduler.progress, self.earlier_epochs + history.epochs + 1, self.total / self.seen)
+            if self._must_pause():
+                break
+        history.train_loss.append(self.total / self.seen)
+        history.learning_rate.append(self.scheduler.rate)
+        self.total, self.seen = 0.0, 0
+
+    def _must_pause(self) -> bool:
+        return time.monotonic() > self.stopping.deadline
+
+    def _validate(self) -> None:
+        validation = self.validation
+        logits = None
+        due = validation.snapshots_reached(self.scheduler.progress) - len(self.snapshots)
+        if validation.examples is not None and (due or validation.scores_every_epoch):
+            logits = self._validation_logits(validation.examples.inputs)
+            self._note_loss(self.architecture.task.mean_loss(logits, *validation.examples[1:]))
+        if due:  # the present weights stand for every snapshot that has come due since the last
+            parameters = np.empty_like(self.flat)
+            self.trainer.export(parameters)
+            self.snapshots += [
+                Snapshot(self.earlier_epochs + self.history.epochs - 1, parameters, logits)
+            ] * due
+
+    def _validation_logits(self, inputs: Inputs) -> Floats:
+        try:
+            return self.trainer.logits(inputs)
+        except NotFiniteError:
+            refuse_non_finite(inputs, self.architecture, "The validation X")
+            raise self._divergence() from None
+
+    def _note_loss(self, loss: float) -> None:
+        history = self.history
+        history.validation_loss.append(loss)
+        if history.best_epoch is None or loss < history.validation_loss[history.best_epoch]:
+            history.best_epoch = history.epochs - 1
+            if self.stopping.patience:
+                best = np.empty_like(self.flat) if self.best is None else self.best
+                self.trainer.export(best)
+                self.best = best
+
+    def _reason_to_stop(self) -> str:
+        history, stopping = self.history, self.stopping
+        if stopping.callback:
+            self.trainer.export(self.flat)
+            if stopping.callback(history):
+                return "callback"
+        if stopping.patience and history.epochs - 1 - (history.best_epoch or 0) >= stopping.patience:
+            return "early_stopping"
+        if self.scheduler.progress >= 1:
+            return "epochs"
+        is_out_of_time = time.monotonic() > stopping.deadline
+        # The snapshots of a run that has run out of time are taken before it stops.
+        return "time_limit" if is_out_of_time and self._has_every_snapshot else ""
+
+    @property
+    def _has_every_snapshot(self) -> bool:
+        return len(self.snapshots) == len(self.validation.snapshot_points)
+
+    def _keep_result(self) -> None:
+        state = np.empty_like(self.state)
+        self.trainer.export(self.flat, state)
+        if not (np.isfinite(self.flat).all() and np.isfinite(state).all()):
+            self.flat[:] = self.original
+            raise self._divergence()
+        if self.best is not None:
+            self.flat[:] = self.best
+            self.history.restored_best = True
+        self.optimizer.state = state
+        self.optimizer.steps = self.earlier_steps + self.trainer.steps_taken
+
+    def _divergence(self) -> DivergenceError:
+        refuse_non_finite(self.examples.inputs, self.architecture, rows=self.scheduler.rows)
+        rate = self.optimizer.learning_rate
+        if not np.isfinite(self.original).all():
+            cause = "The network's own weights held NaN or infinity before the first step."
+        elif not math.isfinite(self.monitor.first_loss or 0):
+            cause = "The loss was not finite even before the first step: X, y or the weights are too large."
+        else:
+            cause = (
+                f"The learning rate, {rate:g}, is too large for this network and data. "
+                f"Try {rate / 10:g} or less, with inputs and targets of a size near 1."
+            )
+        return DivergenceError(
+            f"Training diverged by epoch {self.earlier_epochs + max(self.history.epochs, 1)}. {cause} "
+            "The network is unchanged."
+        )
+
+
+def _state_for(optimizer: Optimizer, architecture: Architecture) -> Floats:
+    state = optimizer.state
+    if state is None:
+        return np.zeros((optimizer.slots, architecture.size), architecture.dtype)
+    if state.shape != (optimizer.slots, architecture.size):
+        raise SettingError(
+            "This optimiser's state doesn't fit: it was used with another network, or momentum has been "
+            "switched on or off since. Make a new optimiser."
+        )
+    return np.require(state, architecture.dtype, ["C", "W"])

@@ -9,13 +9,13 @@ import numpy as np
 from hotprop.checks import check_examples, refuse_non_finite
 from hotprop.cores import check_threads
 from hotprop.engines import choose_engine
-from hotprop.engines.contract import Method, NotFiniteError
+from hotprop.engines.contract import NotFiniteError, StepConfig
 from hotprop.errors import SettingError
 from hotprop.formulas import Floats
 from hotprop.formulas.optimizers import Adam, Optimizer
 from hotprop.network import Network
 from hotprop.training import arguments
-from hotprop.training.timetable import Timetable
+from hotprop.training.scheduler import Scheduler
 
 STEPS = 200
 SCORED_ROWS = 512
@@ -65,36 +65,38 @@ def find_learning_rate(
     arguments.check_counts(1, batch_size=batch_size)
     arguments.check_counts(0, seed=seed)
     check_threads(threads)
-    form, rule = net.architecture, replace(optimizer)  # the same settings, with no state
-    inputs, targets, weights = examples = check_examples(X, y, sample_weight, form)
+    architecture, rule = net.architecture, replace(optimizer)  # the same settings, with no state
+    inputs, targets, weights = examples = check_examples(X, y, sample_weight, architecture)
     rows = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
     random, batch_size = np.random.default_rng(seed), min(int(batch_size), len(rows))
     scored = random.choice(rows, min(SCORED_ROWS, len(rows)), replace=False)
-    scored_inputs, scored_weights = inputs[scored], None if weights is None else weights[scored]
-    method = Method(rule, batch_size, threads=threads)
-    state = np.zeros((rule.slots, form.size), form.dtype)
-    trainer = choose_engine(engine, form).Trainer(net.parameters, state, method)
+    scored_inputs = inputs[scored]
+    scored_weights = None if weights is None else weights[scored]
+    config = StepConfig(rule, batch_size, threads=threads)
+    state = np.zeros((rule.slots, architecture.size), architecture.dtype)
+    trainer = choose_engine(engine, architecture).Trainer(net.parameters, state, config)
 
     @np.errstate(all="ignore")
     def score() -> float:
-        return form.task.mean_loss(trainer.logits(scored_inputs), targets[scored], scored_weights)
+        return architecture.task.mean_loss(trainer.logits(scored_inputs), targets[scored], scored_weights)
 
     # A trained network starts from a loss so low that a harmless wobble would multiply it.
-    blank = form.task.mean_loss(np.zeros((1, form.outputs)), targets[scored], scored_weights)
-    rates, losses = np.geomspace(lowest, highest, STEPS), []
+    blank = architecture.task.mean_loss(np.zeros((1, architecture.outputs)), targets[scored], scored_weights)
+    rates = np.geomspace(lowest, highest, STEPS)
+    losses = []
     try:
         losses.append(score())
         for rate in rates:
             rule.learning_rate = rate
             batch = random.choice(rows, batch_size, replace=False)
-            one_step = Timetable(form, rule, batch, batch_size, 1, False, seed, 0.0, None, None)
+            one_step = Scheduler(architecture, rule, batch, batch_size, 1, False, seed, 0.0, None, None)
             trainer.run(examples, next(one_step.epoch()))
             rule.steps += 1
             losses.append(score())
             if not losses[-1] <= GIVE_UP * max(losses[0], blank):
                 break
     except NotFiniteError:
-        refuse_non_finite(inputs, form)
+        refuse_non_finite(inputs, architecture)
     curve = np.array([loss for loss in losses[1:] if math.isfinite(loss)])
     rates = rates[: len(curve)]
     has_fallen = curve.size and curve.min() < (1 - PROGRESS) * losses[0]

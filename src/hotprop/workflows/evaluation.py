@@ -38,6 +38,7 @@ def evaluate(
     target: References = (),
     weight: Name | None = None,
     threshold: float | None = None,
+    pos_label: Any = None,
     report: PathLike | None = None,
     log: Log = silent,
     **reading: Any,
@@ -48,27 +49,29 @@ def evaluate(
     found = find_data(data, log)
     check_reads(model, found)
     check_report(report, [], [*model_files, *found.paths])
-    model.threshold_or(threshold)
+    model = model.with_threshold(threshold, pos_label)
     if found.kind == "tables":
         files = TableFiles(found.paths, options)
-        name, examples = str(found), read_examples(files, model.encoding.schema, model.target, target, weight)
+        name = str(found)
+        examples = read_examples(files, model.encoding.schema, model.target, target, weight)
     elif target or weight:
         raise SettingError(f"`target` and `weight` are for tables, but {found} holds {found.kind}.")
     else:
         images = LabelledImages(found)
-        name, examples = images.name("test"), images.read("test", model.target)
+        name = images.name("test")
+        examples = images.read("test", model.target)
     title = " on ".join([*(Path(file).name for file in model_files), str(found)])
-    results = results_on(model, examples, name, threshold)
-    write_report(report, model, title, examples, None, threshold, log)
+    results = results_on(model, examples, name)
+    write_report(report, model, title, examples, None, log)
     return results
 
 
-def results_on(model: Model, test: Dataset | None, name: str, threshold: float | None = None) -> Results:
+def results_on(model: Model, test: Dataset | None, name: str) -> Results:
     """With no `test`, on the rows that were held out in training."""
     if test:
-        return Results(model, evaluation.evaluate(model, test.X, test.y, test.sample_weight, threshold), name)
+        return Results(model, evaluation.evaluate(model, test.X, test.y, test.sample_weight), name)
     record = model.record
-    found = evaluation.score(model, [record.held_out]) if record.held_out else Evaluation({}, {}, 0)
+    found = evaluation.score(model.target, [record.held_out]) if record.held_out else Evaluation({}, {}, 0)
     return Results(model, found, record.method, is_held_out=True)
 
 
@@ -87,7 +90,6 @@ def write_report(
     title: str,
     test: Dataset | None,
     training: Dataset | None,
-    threshold: float | None,
     log: Log,
 ) -> None:
     if path is None:
@@ -96,5 +98,5 @@ def write_report(
 
     X, y, weights = (test.X, test.y, test.sample_weight) if test else (None, None, None)
     trained_on = (training.X, training.y) if training else None
-    write(path, model, X, y, title=title, sample_weight=weights, training=trained_on, threshold=threshold)
+    write(path, model, X, y, title=title, sample_weight=weights, training=trained_on)
     log(f"Wrote {path}.")

@@ -53,6 +53,7 @@ def predict(
     *,
     ids: References = (),
     threshold: float | None = None,
+    pos_label: Any = None,
     coverage: float | None = None,
     preview: PathLike | None = None,
     log: Log = silent,
@@ -68,7 +69,7 @@ def predict(
     is_images = isinstance(encoding, ImageEncoding)
     found = find_data(data, log)
     check_reads(model, found)
-    threshold = model.threshold_or(threshold)
+    model = model.with_threshold(threshold, pos_label)
     if preview and not is_images:
         raise SettingError("`preview` shows images, but the model was trained on a table.")
     if coverage is None:
@@ -76,6 +77,8 @@ def predict(
     elif model.target.classes:
         raise SettingError(f"`coverage` is for regression, but this task is {model.task}.")
     check_outputs([(output, "table"), (preview, "picture")], [*model_files, *found.paths])
+    if rule := model.target.threshold_in_words():
+        log(rule)
 
     if found.kind == "tables":
         chunks = _encoded_tables(model, found, options, ids)
@@ -86,7 +89,7 @@ def predict(
     seen: list[Array] = []
     with writing_table(output) as write:
         for encoded in chunks:
-            for columns in _predicted(model, encoded, threshold, coverage):
+            for columns in _predicted(model, encoded, coverage):
                 write(_for_a_terminal(columns) if is_shown else columns)
             rows += len(encoded.flagged)
             flagged += int(encoded.flagged.sum())
@@ -104,11 +107,9 @@ def predict(
         log(f"Wrote {rows:,} predictions to {output}.")
 
 
-def _predicted(
-    model: Model, encoded: _Encoded, threshold: float | None, coverage: float | None
-) -> Iterator[Columns]:
+def _predicted(model: Model, encoded: _Encoded, coverage: float | None) -> Iterator[Columns]:
     for rows, inputs in model.batches(encoded.inputs):
-        answers = _answers(model, model.output_of_encoded(inputs), threshold, coverage)
+        answers = _answers(model, model.output_of_encoded(inputs), coverage)
         flags = encoded.flagged[rows]
         if not isinstance(model.encoding, ImageEncoding):
             answers["out_of_range"] = flags
@@ -135,7 +136,8 @@ def _for_a_terminal(columns: Columns) -> Columns:
 
 
 def _encoded_tables(model: Model, data: Data, options: ReadOptions, ids: References) -> Iterator[_Encoded]:
-    encoding, schema = model.encoding, model.encoding.schema
+    encoding = model.encoding
+    schema = model.encoding.schema
     files = schema.reopen(TableFiles(data.paths, options))
     read = read_new(naming_inputs(schema, files.names, find_columns(ids, files.names)), files)
     for values in read if isinstance(encoding, ImageEncoding) else encoding.watch(read):
@@ -178,16 +180,16 @@ def _images_file(path: Path) -> Path:
     return (pairs.get("test") or pairs["train"]).images
 
 
-def _answers(model: Model, output: Floats, threshold: float | None, coverage: float | None) -> Columns:
+def _answers(model: Model, output: Floats, coverage: float | None) -> Columns:
     target = model.target
     if len(target.classes) == 1:
         probabilities = np.ascontiguousarray(target.probabilities(output).T, np.float32)
         names = [f"probability_{label}" for label in target.classes[0].tolist()]
         return {
-            "prediction": _writable(target.decide(output, threshold)),
+            "prediction": _writable(target.decide(output)),
             **dict(zip(names, probabilities, strict=True)),
         }
-    parts = {"prediction": target.decide(output, threshold)}
+    parts = {"prediction": target.decide(output)}
     if target.classes:
         parts["probability"] = output.astype(np.float32)
     elif coverage is not None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from hotprop.data.files import ReadOptions, TableFiles
 from hotprop.data.images.pictures import load
 from hotprop.data.names import Name
+from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.images.encoding import as_images, pixel_schema
 from hotprop.encoding.labelled import Dataset, read_examples
 from hotprop.encoding.labels import whole_number
@@ -17,18 +18,27 @@ from hotprop.encoding.roles import References, Roles, named_as_target
 from hotprop.encoding.schema import Schema
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.encoding.values import Values
+from hotprop.ensemble.fitting import Interrupted
+from hotprop.ensemble.options import Options
 from hotprop.errors import DataError, SettingError
 from hotprop.files import PathLike, unused_name
 from hotprop.model import Model
-from hotprop.model.model import check_threshold
-from hotprop.recipes.fitting import Interrupted
 from hotprop.recipes.images import fit_images
-from hotprop.recipes.options import Options
 from hotprop.recipes.streaming import fit_stream, open_training_files
 from hotprop.recipes.tables import fit_table
 from hotprop.wording import listed, warn
 from hotprop.workflows.evaluation import Results, check_report, results_on, write_report
-from hotprop.workflows.inputs import Data, LabelledImages, Log, Paths, find_data, silent, take_settings
+from hotprop.workflows.inputs import (
+    Data,
+    LabelledImages,
+    Log,
+    Paths,
+    check_reads,
+    find_data,
+    find_model,
+    silent,
+    take_settings,
+)
 
 TASKS = ("classification", "regression", "binary", "multiclass", "multilabel")
 MAX_CELLS_IN_MEMORY = 25_000_000  # about 1 GB at the peak of a fit; fixed, so every machine gives one model
@@ -64,6 +74,8 @@ def train(
     test: Paths | None = None,
     task: str | None = None,
     threshold: float | None = None,
+    pos_label: Any = None,
+    init: Any = None,
     report: PathLike | None = None,
     log: Log = silent,
     **settings: Any,
@@ -80,32 +92,42 @@ def train(
     found = find_data(data, log)
     tested = None if test is None else find_data(test, log)
     inputs = [*found.paths, *(tested.paths if tested else ())]
+    if init is not None:
+        start, start_files = find_model(init)
+        check_reads(start, found)
+        options, inputs = replace(options, init=start), [*inputs, *start_files]
     check_report(report, [(output, "model"), (options.checkpoint, None)], inputs)
     if found.kind == "tables":
         prepared = _prepare_tables(TableFiles(found.paths, reading), table, task, options, log)
     else:
         prepared = _prepare_images(found, table, task, options)
         tested = tested or (found if len(LabelledImages(found).splits) > 1 else None)
-    check_threshold(threshold, prepared.target.task.name)
+    prepared.target.with_threshold(threshold, pos_label)  # a slip shows before the long work
     log(_task_in_words(prepared, task))
 
     name, examples = _test_examples(tested, prepared, reading, table.weight) if tested else ("", None)
-    model = fit_and_save(prepared.fit, output, log, {"threshold": float(threshold)} if threshold else {})
+    model = fit_and_save(prepared.fit, output, log, threshold, pos_label)
     if faulty := [history for history in model.record.histories if history.rate_verdict]:
         warn(faulty[0].explain())
     results = results_on(model, examples, name)
-    write_report(report, model, str(found), examples, prepared.examples, None, log)
+    write_report(report, model, str(found), examples, prepared.examples, log)
     return results
 
 
-def fit_and_save(fit: Callable[[], Model], output: PathLike | None, log: Log, notes: dict[str, Any]) -> Model:
+def fit_and_save(
+    fit: Callable[[], Model],
+    output: PathLike | None,
+    log: Log,
+    threshold: float | None = None,
+    pos_label: Any = None,
+) -> Model:
     """The model, saved before anything else can fail."""
     try:
-        model = replace(fit(), notes=notes)
+        model = fit().with_threshold(threshold, pos_label)
     except Interrupted as interruption:
         if output:
             unfinished = unused_name(Path(output).with_stem(f"{Path(output).stem}-interrupted"))
-            replace(interruption.model, notes=notes).save(unfinished)
+            interruption.model.with_threshold(threshold, pos_label).save(unfinished)
             log(f"Saved the best weights so far as {unfinished}.")
         raise
     if output:
@@ -117,6 +139,8 @@ def fit_and_save(fit: Callable[[], Model], output: PathLike | None, log: Log, no
 def _prepare_tables(
     files: TableFiles, table: TableSettings, task: str | None, options: Options, log: Log
 ) -> Prepared:
+    if init := options.init:
+        files, table = _as_in_training(init, files, table)
     roles = Roles.of(
         files.names, table.target, table.drop, table.categorical, table.weight, table.group, table.time
     )
@@ -150,6 +174,17 @@ def _prepare_tables(
     )
 
 
+def _as_in_training(init: Model, files: TableFiles, table: TableSettings) -> tuple[TableFiles, TableSettings]:
+    """Whatever is not given is as it was for the model that training carries on from."""
+    names = init.target.names or ()
+    files = init.encoding.schema.reopen(files, names)
+    if not table.target and set(names) <= set(files.names):
+        table = replace(table, target=list(names))
+    if isinstance(init.encoding, ImageEncoding):
+        table = replace(table, image_shape=table.image_shape or init.encoding.source_shape)
+    return files, table
+
+
 def _check_pixel_columns(files: TableFiles, roles: Roles, table: TableSettings, pixels: int) -> None:
     if table.target in ((), []) and not named_as_target(files.names, roles.targets):
         raise SettingError(
@@ -163,9 +198,9 @@ def _check_pixel_columns(files: TableFiles, roles: Roles, table: TableSettings, 
 
 
 def _is_streamed(files: TableFiles, table: TableSettings) -> bool:
-    needs_all_rows = any(given is not None for given in (table.group, table.time, table.image_shape))
+    needs_all_rows = table.image_shape is not None
     if table.stream and needs_all_rows:
-        raise SettingError("`group`, `time` and `image_shape` need every row in memory. Leave out `stream`.")
+        raise SettingError("`image_shape` needs every row in memory. Leave out `stream`.")
     if table.stream and files.is_pipe:
         raise SettingError("`stream` reads its data more than once, so it needs a file and not a pipe.")
     if table.stream is not None or needs_all_rows or files.is_pipe:
@@ -179,7 +214,7 @@ def _prepare_images(data: Data, table: TableSettings, task: str | None, options:
             raise SettingError(f"`{field.name}` is for tables, but {data} holds {data.kind}.")
     if task in ("regression", "multilabel"):
         raise SettingError(f"An image has one class, so `task` can't be {task}.")
-    examples = LabelledImages(data).read("train")
+    examples = LabelledImages(data).read("train", options.init.target if options.init else None)
     assert examples.target
     pixels = pixel_schema(math.prod(load(examples.X, 0).shape))
     return Prepared(

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,9 +14,9 @@ from hotprop.data.files.folders import find_files
 from hotprop.data.files.input_file import InputFile, OpenFile
 from hotprop.data.files.options import FileLayout, ReadOptions, Request
 from hotprop.data.files.reader import NoRowsError
-from hotprop.errors import DataError, HotpropWarning
+from hotprop.errors import DataError
 from hotprop.files import PathLike
-from hotprop.wording import listed
+from hotprop.wording import listed, warn
 
 
 class TableFiles:
@@ -120,11 +119,7 @@ class TableFiles:
         skipped = {*self._skipped, *(file.path for file in {*self._candidates} - {*files})} - self._warned_of
         if skipped:
             self._warned_of |= skipped
-            warnings.warn(
-                f"Skipped {listed(sorted(map(str, skipped)))}: only tables with the same columns are read.",
-                HotpropWarning,
-                stacklevel=2,
-            )
+            warn(f"Skipped {listed(sorted(map(str, skipped)))}: only tables with the same columns are read.")
         return files
 
     def _open_first(self, files: list[InputFile]) -> OpenFile:

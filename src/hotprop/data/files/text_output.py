@@ -65,7 +65,8 @@ def _delimited_lines(table: pa.Table, separator: str) -> Any:
     import pyarrow as pa
     from pyarrow import csv
 
-    columns, needs_quotes = table.columns, False
+    columns = table.columns
+    needs_quotes = False
     for at, column in enumerate(columns):
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             columns[at], is_awkward = _escaped(column, separator)

@@ -54,7 +54,8 @@ def from_unit(unit: Pixels, levels: Range, dtype: str) -> Pixels:
 
 def flatten_transparency(picture: Pixels, white: float) -> Pixels:
     """Drop the last channel, opacity, by laying the picture on a background that lets its ink show."""
-    colour, opacity = picture[..., :-1].astype(np.float32), picture[..., -1:].astype(np.float32) / white
+    colour = picture[..., :-1].astype(np.float32)
+    opacity = picture[..., -1:].astype(np.float32) / white
     visible = colour[opacity[..., 0] >= opacity.max() / 2]
     brightness = with_channels(visible, 1)
     background: Any = white if brightness.mean() < 0.6 * white else 0

@@ -15,8 +15,8 @@ from hotprop.files import PathLike
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MOST_PIXELS = 80_000_000
-MOST_JPEG_PIXELS = 170_000_000  # decoded at an eighth of the size; Pillow itself refuses little more
+MAX_PIXELS = 80_000_000
+MAX_JPEG_PIXELS = 170_000_000  # decoded at an eighth of the size; Pillow itself refuses little more
 LONGEST_SIDE = 512  # enough to keep the line of a thin pen
 
 # Pillow knows more, but some of those run outside programs.
@@ -30,15 +30,15 @@ def read_image(source: PathLike | IO[bytes]) -> NDArray[np.uint8]:
     try:
         # Pillow warns of damaged metadata, which doesn't matter here, and of sizes that are within our limit.
         with warnings.catch_warnings(action="ignore"), Image.open(source, formats=_FORMATS) as image:
-            limit = MOST_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MOST_PIXELS
+            limit = MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_PIXELS
             if image.width * image.height > limit:
                 raise Image.DecompressionBombError
             image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
             return pixels_of(image)
     except Image.DecompressionBombError:
         raise DataError(
-            f"{source} is too large: the limit is {MOST_JPEG_PIXELS // 10**6} million pixels for JPEG "
-            f"and {MOST_PIXELS // 10**6} million for other formats. Scale it down."
+            f"{source} is too large: the limit is {MAX_JPEG_PIXELS // 10**6} million pixels for JPEG "
+            f"and {MAX_PIXELS // 10**6} million for other formats. Scale it down."
         ) from None
     except UnidentifiedImageError:
         raise DataError(

@@ -99,7 +99,7 @@ class Category:
         if column.kind == "category":
             new = f"Column {column.name!r} holds levels that training never saw in most of these rows."
             return gone_empty(column.name) if is_empty else new if is_new else None
-        if not (is_new or (is_unknown.any() and not self.unknown_share)):
+        if not is_unknown.any():
             return None
         row = rows[is_unknown.argmax()]
         return (
@@ -110,7 +110,8 @@ class Category:
     def strangers(self, values: Values, rows: Array | slice) -> tuple[Array, Array]:
         """Which of these rows are missing, and which hold a level that training did not keep."""
         text = values.levels(self.column)
-        codes, spellings = text.codes[rows], text.spellings
+        codes = text.codes[rows]
+        spellings = text.spellings
         if len(spellings) > len(codes):
             spellings, codes = [spellings[code] for code in codes.tolist()], np.arange(len(codes))
         found = np.array(self._matcher.find(spellings))

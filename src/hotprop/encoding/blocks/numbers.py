@@ -142,6 +142,12 @@ class NumberBlock(Block):
             if self.binned:
                 positions[rows] = self._knots.positions(x.T.take(self._binned, axis=0)).T
 
+    def unscaled(self, feature: int, inputs: Floats) -> Floats:
+        """A feature's values, from the plain inputs that they gave."""
+        x = inputs.astype(np.float64)
+        z = x / np.sqrt(np.maximum(1 - x * x / LIMIT**2, 1e-7))
+        return np.asarray(self.centre[feature] + self.scale[feature] * z)
+
     def graph(self, values: GraphValues) -> tuple[list[Value], list[Value]]:
         x: Value = values.take(self.columns)
         x = self._features(x, self.parts) if self.PARTS else x

@@ -52,12 +52,14 @@ class GlyphForm:
             return None
 
         height, width = np.minimum(np.quantile(extents, 0.98, axis=0), size).tolist()
-        form = cls(_is_light_paper(grey), (height, width), by_mass, tuple(centre.tolist()), thickness)
+        glyphs = cls(_is_light_paper(grey), (height, width), by_mass, tuple(centre.tolist()), thickness)
         if max(ink.shape[1:]) <= _COARSE_SIDE:
             rows = ink.reshape(len(ink), -1)
-            form = replace(form, means=tuple(rows.mean(0).tolist()), variances=tuple(rows.var(0).tolist()))
-        form = replace(form, limits=_limits(form.traits(form.paint(ink), (0, 1))))
-        return form if form.matches(form.paint(ink), (0, 1)).mean() >= 0.9 else None
+            glyphs = replace(
+                glyphs, means=tuple(rows.mean(0).tolist()), variances=tuple(rows.var(0).tolist())
+            )
+        glyphs = replace(glyphs, limits=_limits(glyphs.traits(glyphs.paint(ink), (0, 1))))
+        return glyphs if glyphs.matches(glyphs.paint(ink), (0, 1)).mean() >= 0.9 else None
 
     def paint(self, ink: Pixels) -> Pixels:
         """Ink as grey levels from 0 to 1."""
@@ -89,12 +91,14 @@ class GlyphForm:
         """
         if not self.means:
             return ink
-        places, means = np.arange(len(self.means)).reshape(-1, width), np.array(self.means)
+        places = np.arange(len(self.means)).reshape(-1, width)
+        means = np.array(self.means)
         weights = 1 / np.add(self.variances, 0.003)[:, np.newaxis]  # some pixels never vary
         top, bottom = (np.max(np.take(ink, places[at], axis=1), axis=1, keepdims=True) for at in (0, -1))
         # Where glyphs fill the height, an empty first or last line shows that this one has slipped.
         slip = np.where(np.minimum(top, bottom) > 0, 1.0, 4.0) if self.box[0] > len(places) - 0.5 else 1.0
-        best, least = ink, np.inf
+        best = ink
+        least = np.inf
         for (down, right), (sources, most) in zip(_NUDGES, _moves(self.means, width), strict=True):
             moved = np.minimum(np.take(ink, sources, axis=1), most)
             oddness = ((moved - means) * (moved - means)) @ weights
@@ -129,7 +133,8 @@ def _moves(means: tuple[float, ...], width: int) -> list[tuple[Pixels, Pixels]]:
 
     A line that comes into view was lost. It is guessed from its neighbour, where ink is usual.
     """
-    height, moves = len(means) // width, []
+    height = len(means) // width
+    moves = []
     for nudge in _NUDGES:
         rows, columns = np.indices((height, width)).reshape(2, -1) - np.reshape(nudge, (2, 1))
         sources = rows.clip(0, height - 1) * width + columns.clip(0, width - 1)

@@ -100,7 +100,8 @@ def _find_writing(grey: Pixels, contrast: Pixels, threshold: float, faintest: fl
     # Ink has a sharp step all round it. A shadow has a soft one, and a table runs off the picture.
     band = max(1, bridge)
     grown = ndimage.maximum_filter(marks, 2 * band + 1)
-    inside, outside = marked & ~ndimage.minimum_filter(marked, 2 * band + 1), (grown > 0) & ~marked
+    inside = marked & ~ndimage.minimum_filter(marked, 2 * band + 1)
+    outside = (grown > 0) & ~marked
     inner, outer = (total(grown[ring], grey[ring]) / total(grown[ring]).clip(1) for ring in (inside, outside))
     steps = inner - outer
     on_rim = total(border(marks[None])[0])

@@ -12,7 +12,7 @@ from hotprop.data.rows import shuffled_sample
 from hotprop.encoding.images.glyphs import GlyphForm, are_strokes, plain_ink
 from hotprop.formulas import Array
 
-MOST_INPUTS = 4096
+MAX_INPUTS = 4096
 REDRAWN_SHAPE = (28, 28, 1)
 
 _SAMPLE_IMAGES = 512
@@ -21,23 +21,25 @@ _TRIAL_CLASSES = 10
 _TRIAL_IMAGES_PER_CLASS = 12
 
 
-class Survey(NamedTuple):
+class ImageSurvey(NamedTuple):
     source_shape: Shape  # the median, if sizes differ
-    shape: Shape  # reduced to at most MOST_INPUTS values
+    shape: Shape  # reduced to at most MAX_INPUTS values
     levels: Range
     dtype: str
     sample: Pixels  # images of `shape`, from 0 to 1
 
 
-def survey(images: Images) -> Survey:
-    pictures, values = [], 0
+def survey(images: Images) -> ImageSurvey:
+    pictures = []
+    values = 0
     for index in shuffled_sample(len(images), _SAMPLE_IMAGES):
         pictures.append(load(images, index))
         values += pictures[-1].size
         if values >= _SAMPLE_VALUES:
             break
     seen = np.concatenate([picture.reshape(-1) for picture in pictures])
-    levels, dtype = usual_range(seen), "uint8" if seen.dtype == np.uint8 else "float32"
+    levels = usual_range(seen)
+    dtype = "uint8" if seen.dtype == np.uint8 else "float32"
     if isinstance(images, np.ndarray):
         channels = pictures[0].shape[2]
         if (levels, dtype) != (BYTE_RANGE, "uint8"):  # the sample may have missed the extremes
@@ -47,14 +49,14 @@ def survey(images: Images) -> Survey:
         channels = 3 if is_coloured else 1
 
     height, width = np.median([picture.shape[:2] for picture in pictures], axis=0).astype(int).tolist()
-    factor = min(1, math.sqrt(MOST_INPUTS / (height * width * channels)))
+    factor = min(1, math.sqrt(MAX_INPUTS / (height * width * channels)))
     shape = max(1, int(height * factor)), max(1, int(width * factor)), channels
     units = (load_unit(pictures, index, levels, dtype, channels) for index in range(len(pictures)))
     sample = [reshaped(unit, shape) for unit in units]
-    return Survey((height, width, channels), shape, levels, dtype, np.stack(sample))
+    return ImageSurvey((height, width, channels), shape, levels, dtype, np.stack(sample))
 
 
-def redrawing_helps(images: Images, labels: Array, found: Survey) -> bool:
+def redrawing_helps(images: Images, labels: Array, found: ImageSurvey) -> bool:
     """Whether the images hold glyphs that look clearly more like others of their class once redrawn."""
     if found.shape[2] > 4 or not _could_be_writing(found.sample.mean(axis=3)):
         return False

@@ -10,14 +10,14 @@ from hotprop.formulas.tracing import UntraceableError
 __all__ = ["Predictor", "Trainer", "unsupported_reason"]
 
 
-def unsupported_reason(form: Architecture) -> str | None:
+def unsupported_reason(architecture: Architecture) -> str | None:
     """Why this engine can't run a float32 network here, if it can't."""
     if not host_targets():
         return "it generates code only for x86-64 and AArch64"
     if not can_execute():
         return "this system refuses executable memory"
     try:
-        _ = form.activation.graph
+        _ = architecture.activation.graph
     except UntraceableError as error:
         return f"the activation can't be compiled ({error})"
     return None

@@ -27,19 +27,23 @@ class ForwardPlan:
         self.program = program
         self.weights = weights
         self.batch_size = batch_size
-        self.form = weights.form
+        self.architecture = weights.architecture
         self.layout = layout
-        inputs, *units = self.form.widths
+        inputs, *units = self.architecture.widths
         # A vector of slack, since an embedding's numeric columns needn't start on a vector.
-        slack = program.target.lanes if self.form.embedding else 0
+        slack = program.target.lanes if self.architecture.embedding else 0
         first = sparse_row_floats(layout.max_nonzeros) if layout.max_nonzeros else inputs + slack
         self.h = [
             program.arena.matrix(batch_size, width, f"h[{layer}]")
             for layer, width in enumerate((first, *units))
         ]
-        self.x = program.arena.matrix(batch_size, self.form.inputs, "x") if self.form.embedding else self.h[0]
+        self.x = (
+            program.arena.matrix(batch_size, self.architecture.inputs, "x")
+            if self.architecture.embedding
+            else self.h[0]
+        )
         self.own_inputs: list[MatrixRef] = []  # if each thread has a copy of the batch, in place of `x`
-        self.dense = Operands(program, batch_size, max(self.form.widths))
+        self.dense = Operands(program, batch_size, max(self.architecture.widths))
         self.operands = [self.dense] * len(units)
         if layout.max_nonzeros:
             self.operands[0] = SparseOperands(program, batch_size, inputs)
@@ -55,16 +59,16 @@ class ForwardPlan:
         if layout.index_dtype:
             kernel = pack.gather_csr
             options["index_dtype"] = layout.index_dtype.name
-        self.program.call(thread, kernel, rows=rows, columns=self.form.inputs, x=into, **options)
+        self.program.call(thread, kernel, rows=rows, columns=self.architecture.inputs, x=into, **options)
 
     def as_seen_by(self, thread: int, matrix: MatrixRef) -> MatrixRef:
         return self.own_inputs[thread] if self.own_inputs and matrix == self.x else matrix
 
     def embed(self) -> None:
-        if not (form := self.form.embedding):
+        if not (architecture := self.architecture.embedding):
             return
         scales = self.weights.embedding_arrays["scales"].values
-        tables = self.weights.table_range(range(len(form.tables.size)))
+        tables = self.weights.table_range(range(len(architecture.tables.size)))
         for thread, rows in self.program.row_stage(self.batch_size):
             self.program.call(
                 thread,
@@ -75,15 +79,15 @@ class ForwardPlan:
                 lookup_rows=self.weights.lookup_rows,
                 h=self.h[0],
             )
-            h = self.h[0].at(0, form.looked_up)
+            h = self.h[0].at(0, architecture.looked_up)
             self.program.call(
-                thread, embedding.scale, rows=rows, x=self.x, columns=form.values, scales=scales, h=h
+                thread, embedding.scale, rows=rows, x=self.x, columns=architecture.values, scales=scales, h=h
             )
 
     def layer_calls(self, layer: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
         """For each piece of a product: its thread, its first unit, and the forward kernels' arguments."""
         panels = self.weights.layers[layer]
-        inputs = self.form.widths[layer]
+        inputs = self.architecture.widths[layer]
         operands = self.operands[layer]
         h = operands.summed_along_rows(self.h[layer], inputs)
         for thread, number, rows in product_stage(
@@ -109,11 +113,13 @@ class ForwardPlan:
     def lane_scratch(self) -> Address:
         """Room for a group of examples' logits, one vector for each output."""
         target = self.program.target
-        return self.program.arena.floats(target.padded(self.form.outputs) * target.lanes, "logits_scratch")
+        return self.program.arena.floats(
+            target.padded(self.architecture.outputs) * target.lanes, "logits_scratch"
+        )
 
 
-def base_settings(form: Architecture, steps: int, columns: int = Setting.UPDATES) -> Floats:
+def base_settings(architecture: Architecture, steps: int, columns: int = Setting.UPDATES) -> Floats:
     settings = np.zeros((steps, columns), np.float32)
-    settings[:, Setting.INPUT_SCALE] = form.input_scale
-    settings[:, Setting.INPUT_SHIFT] = form.input_shift
+    settings[:, Setting.INPUT_SCALE] = architecture.input_scale
+    settings[:, Setting.INPUT_SHIFT] = architecture.input_shift
     return settings

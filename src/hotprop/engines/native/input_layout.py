@@ -23,11 +23,13 @@ class InputLayout(NamedTuple):
     in_place: bool = False  # whether a product can read the rows just as they lie
 
     @classmethod
-    def of(cls, X: Inputs, form: Architecture) -> "InputLayout":
-        keeps_zeros = not (form.input_shift or form.embedding)
-        may_be_sparse = keeps_zeros and form.inputs >= MIN_SPARSE_COLUMNS
+    def of(cls, X: Inputs, architecture: Architecture) -> "InputLayout":
+        keeps_zeros = not (architecture.input_shift or architecture.embedding)
+        may_be_sparse = keeps_zeros and architecture.inputs >= MIN_SPARSE_COLUMNS
         if not isinstance(X, np.ndarray):
-            is_sparse = may_be_sparse and _sparse_pays(X.nnz, X.shape[0], form) and X.has_canonical_format
+            is_sparse = (
+                may_be_sparse and _sparse_pays(X.nnz, X.shape[0], architecture) and X.has_canonical_format
+            )
             # A power of two, so that matrices much alike share a plan.
             max_nonzeros = 1 << int(np.diff(X.indptr).max()).bit_length() if is_sparse else 0
             return cls(X.dtype, X.indices.dtype, max_nonzeros)
@@ -35,10 +37,10 @@ class InputLayout(NamedTuple):
             return cls(X.dtype)
         if may_be_sparse and len(X) >= MIN_ROWS_TO_SAMPLE:
             sample = X[:: len(X) // ROWS_SAMPLED]
-            if _sparse_pays(np.count_nonzero(sample != 0), len(sample), form):
-                return cls(X.dtype, max_nonzeros=form.inputs)
+            if _sparse_pays(np.count_nonzero(sample != 0), len(sample), architecture):
+                return cls(X.dtype, max_nonzeros=architecture.inputs)
         is_float32 = X.dtype == np.float32 and X.strides[0] % FLOAT_BYTES == 0
-        return cls(X.dtype, in_place=is_float32 and keeps_zeros and form.input_scale == 1)
+        return cls(X.dtype, in_place=is_float32 and keeps_zeros and architecture.input_scale == 1)
 
 
 def set_inputs(X: Inputs, run: Run) -> None:
@@ -51,6 +53,6 @@ def set_inputs(X: Inputs, run: Run) -> None:
         run.inputs, run.csr_indices, run.csr_indptr = (part.ctypes.data for part in parts)
 
 
-def _sparse_pays(nonzeros: Any, rows: int, form: Architecture) -> bool:
-    inputs, units = form.widths[:2]
+def _sparse_pays(nonzeros: Any, rows: int, architecture: Architecture) -> bool:
+    inputs, units = architecture.widths[:2]
     return bool(int(nonzeros) * (SPARSE_PACKING_COST + SPARSE_PRODUCT_COST * units) < rows * inputs * units)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hotprop.cores import check_threads
 from hotprop.engines import choose_engine
-from hotprop.engines.contract import Method
+from hotprop.engines.contract import StepConfig
 from hotprop.engines.native.arena import Address, Arena, MatrixRef
 from hotprop.engines.native.codegen.target import current_target
 from hotprop.engines.native.input_layout import InputLayout
@@ -36,15 +36,15 @@ def format_step(
 
     An address is shown as a buffer's name plus an offset in floats, and a matrix as `address/stride`.
     """
-    form = network.architecture
-    choose_engine("native", form)  # raises the reason, if the engine can't run this network
+    architecture = network.architecture
+    choose_engine("native", architecture)  # raises the reason, if the engine can't run this network
     check_threads(threads)
     if not isinstance(batch_size, int | np.integer) or batch_size < 1:
         raise SettingError(f"batch_size must be a whole number of at least 1, not {batch_size!r}.")
-    method = Method(optimizer or Adam(), batch_size, threads=threads)
-    program = Program(current_target(), Arena(form.size), threads)
-    weights = Weights(form, program.target, program.arena, method.optimizer.slots, threads)
-    StepPlan(program, weights, method, InputLayout(np.dtype(np.float32)))
+    config = StepConfig(optimizer or Adam(), batch_size, threads=threads)
+    program = Program(current_target(), Arena(architecture.size), threads)
+    weights = Weights(architecture, program.target, program.arena, config.optimizer.slots, threads)
+    StepPlan(program, weights, config, InputLayout(np.dtype(np.float32)))
     return format_program(program)
 
 

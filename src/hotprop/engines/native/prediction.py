@@ -35,21 +35,21 @@ class _Pass(ForwardPlan):
         logits: bool,
         public: Parameters | None = None,
     ) -> None:
-        program = Program(weights.target, Arena(rows * 2 * sum(weights.form.widths)), 1)
+        program = Program(weights.target, Arena(rows * 2 * sum(weights.architecture.widths)), 1)
         super().__init__(program, weights, rows, layout)
-        form = self.form
+        architecture = self.architecture
         self.public = public
         if not layout.in_place:
             self.gather(self.x)
         self.embed()
         for layer, h in enumerate(self.h[1:]):
-            self.add_layer(layer, IDENTITY if h == self.h[-1] else form.activation.graph, h)
-        result = IDENTITY if logits else form.task.output_graph
+            self.add_layer(layer, IDENTITY if h == self.h[-1] else architecture.activation.graph, h)
+        result = IDENTITY if logits else architecture.task.output_graph
         program.call(
             0,
             store_outputs,
             rows=range(rows),
-            outputs=form.outputs,
+            outputs=architecture.outputs,
             logits=self.h[-1],
             scratch=self.lane_scratch(),
             formula=result,
@@ -79,20 +79,20 @@ class Forward:
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
-        self.form = weights.form
-        self._settings = base_settings(self.form, 1)
+        self.architecture = weights.architecture
+        self._settings = base_settings(self.architecture, 1)
         self._settings_address = self._settings.ctypes.data
         self._passes: dict[tuple[InputLayout, bool, int], Program] = {}
 
     def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
         count = X.shape[0]
-        layout = InputLayout.of(X, self.form)
-        threads = threads_for(count * self.form.products, PRODUCTS_PER_THREAD, threads)
+        layout = InputLayout.of(X, self.architecture)
+        threads = threads_for(count * self.architecture.products, PRODUCTS_PER_THREAD, threads)
         programs = [self._program(layout, logits, thread) for thread in range(threads)]
         size = min(TILE_ROWS, -(-count // threads)) or 1
         results = self.new_results(X)
         steps = range(-(-count // size))
-        at_once = threads * (PRODUCTS_PER_CALL // (self.form.products * size) + 1)
+        at_once = threads * (PRODUCTS_PER_CALL // (self.architecture.products * size) + 1)
         for start in steps[::at_once]:
             run = self.new_run(X, results, size)
             run_from_queue(programs, run, steps[start : start + at_once])
@@ -103,10 +103,10 @@ class Forward:
     def trace(self, X: Inputs) -> Trace:
         """The pass keeps only h, so each z takes a second product."""
         count = X.shape[0]
-        widths = self.form.widths
+        widths = self.architecture.widths
         output = self.new_results(X)
         run = self.new_run(X, output, count or 1)
-        layout = InputLayout.of(X, self.form)._replace(max_nonzeros=0, in_place=False)
+        layout = InputLayout.of(X, self.architecture)._replace(max_nonzeros=0, in_place=False)
         whole = _Pass(self.weights, run.batch_size, layout, logits=False)
         sums = [whole.program.arena.matrix(run.batch_size, units, "z") for units in widths[1:]]
         for layer, matrix in enumerate(sums):
@@ -121,7 +121,7 @@ class Forward:
         return Trace(z, [*h, output])
 
     def new_results(self, X: Inputs) -> Floats:
-        return np.empty((X.shape[0], self.form.outputs), np.float32)
+        return np.empty((X.shape[0], self.architecture.outputs), np.float32)
 
     def new_run(self, X: Inputs, results: Floats, batch_size: int) -> Run:
         run = Run()
@@ -155,14 +155,14 @@ class _SmallBatch:
 
 class _Workspace:
     def __init__(self, parameters: Parameters) -> None:
-        form = parameters.architecture
+        architecture = parameters.architecture
         target = current_target()
         arena = Arena(2 * parameters.flat.size)
         self.parameters = parameters
-        self.forward = Forward(Weights(form, target, arena))
+        self.forward = Forward(Weights(architecture, target, arena))
         self.is_current = False
         # Weights that may have changed must be read again. For few rows, that is best done as they are used.
-        self.public = parameters if parameters.flat.flags.writeable and not form.embedding else None
+        self.public = parameters if parameters.flat.flags.writeable and not architecture.embedding else None
         self.small_batches: dict[tuple[object, bool, int], _SmallBatch] = {}
 
     def loaded(self) -> Forward:

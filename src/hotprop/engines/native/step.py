@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from hotprop.engines.contract import Method
+from hotprop.engines.contract import StepConfig
 from hotprop.engines.native.arena import Address, MatrixRef
 from hotprop.engines.native.forward import IDENTITY, ForwardPlan
 from hotprop.engines.native.input_layout import InputLayout
@@ -29,28 +29,29 @@ MAX_BATCH_COPIES = 4
 
 
 class StepPlan(ForwardPlan):
-    def __init__(self, program: Program, weights: Weights, method: Method, layout: InputLayout) -> None:
-        super().__init__(program, weights, method.batch_size, layout)
-        self.method = method
-        self.rule = method.optimizer.graph
-        form = self.form
-        self.settings = dict(zip(form.shapes, count(Setting.UPDATES, method.optimizer.row_length)))
+    def __init__(self, program: Program, weights: Weights, config: StepConfig, layout: InputLayout) -> None:
+        super().__init__(program, weights, config.batch_size, layout)
+        self.config = config
+        self.rule = config.optimizer.graph
+        architecture = self.architecture
+        self.settings = dict(zip(architecture.shapes, count(Setting.UPDATES, config.optimizer.row_length)))
         # dz[l] is the gradient at what h[l] was computed from. Until the backward pass, it holds the slopes.
         self.dz = [
             program.arena.matrix(self.batch_size, h.stride, f"dz[{layer}]") for layer, h in enumerate(self.h)
         ]
-        bf16 = Bf16Operands(program, self.batch_size, max(form.widths))
-        may_use_bf16 = method.precision == "bfloat16" and program.target.has_bfloat16
-        all_layers = range(len(form.widths) - 1)
+        bf16 = Bf16Operands(program, self.batch_size, max(architecture.widths))
+        may_use_bf16 = config.precision == "bfloat16" and program.target.has_bfloat16
+        all_layers = range(len(architecture.widths) - 1)
         for layer in all_layers[1 if layout.max_nonzeros else 0 :]:
-            if may_use_bf16 and min(form.widths[layer : layer + 2]) >= MIN_BF16_WIDTH:
+            if may_use_bf16 and min(architecture.widths[layer : layer + 2]) >= MIN_BF16_WIDTH:
                 self.operands[layer] = bf16
 
-        if method.distortion:
-            self._gather_distorted(method.distortion)
+        if config.distortion:
+            self._gather_distorted(config.distortion)
         elif self._copies_beat_sharing():
             self.own_inputs = [
-                program.arena.matrix(self.batch_size, form.inputs, "own_x") for _ in range(program.threads)
+                program.arena.matrix(self.batch_size, architecture.inputs, "own_x")
+                for _ in range(program.threads)
             ]
             for thread, copy in enumerate(self.own_inputs):
                 self.gather_rows(thread, range(self.batch_size), copy)
@@ -61,32 +62,32 @@ class StepPlan(ForwardPlan):
             self._hidden_layer(layer)
         self.layer(all_layers[-1], IDENTITY, self.h[-1])
         self._loss()
-        for layer in reversed(all_layers if form.embedding else all_layers[1:]):
+        for layer in reversed(all_layers if architecture.embedding else all_layers[1:]):
             self._backward(layer)
         factors = [self._update_factors(layer) for layer in all_layers]
         program.stage()
         for layer in all_layers:
             self._update(layer, *factors[layer])
-        if form.embedding:
-            self._update_embedding(form.embedding)
+        if architecture.embedding:
+            self._update_embedding(architecture.embedding)
         weights.plan_tables(program)
         program.end()
 
     def _copies_beat_sharing(self) -> bool:
         """Where every thread reads the whole batch, gathering it again beats passing it between cores."""
         if (
-            self.form.embedding
+            self.architecture.embedding
             or self.operands[0] is not self.dense
             or not 1 < self.program.threads <= MAX_BATCH_COPIES
         ):
             return False
         panels = [panel.units for panel in self.weights.layers[0]]
-        return divides_panels(self.program, panels, self.batch_size, self.form.inputs)
+        return divides_panels(self.program, panels, self.batch_size, self.architecture.inputs)
 
     def _gather_distorted(self, how: Distortion) -> None:
         program = self.program
         arena = program.arena
-        inputs = self.form.inputs
+        inputs = self.architecture.inputs
         images, down, right = (
             arena.matrix(self.batch_size, inputs, name) for name in ("images", "down", "right")
         )
@@ -132,7 +133,7 @@ class StepPlan(ForwardPlan):
             )
 
     def _hidden_layer(self, layer: int) -> None:
-        hidden = self.form.widths[1:-1]
+        hidden = self.architecture.widths[1:-1]
         for thread, unit, arguments in self.layer_calls(layer):
             self.program.call(
                 thread,
@@ -142,18 +143,18 @@ class StepPlan(ForwardPlan):
                 slopes=self.dz[layer + 1].at(0, unit).address,
                 first_unit=sum(hidden[:layer]) + unit,
                 all_units=sum(hidden),
-                formula=self.form.activation.graph,
-                dropout=self.method.has_dropout,
+                formula=self.architecture.activation.graph,
+                dropout=self.config.has_dropout,
             )
 
     def _loss(self) -> None:
-        task = self.form.task
+        task = self.architecture.task
         for thread, rows in self.program.row_stage(self.batch_size):
             self.program.call(
                 thread,
                 outputs.loss,
                 rows=rows,
-                outputs=self.form.outputs,
+                outputs=self.architecture.outputs,
                 logits=self.h[-1],
                 scratch=self.lane_scratch(),
                 dz=self.dz[-1],
@@ -164,7 +165,7 @@ class StepPlan(ForwardPlan):
     def _backward(self, layer: int) -> None:
         program = self.program
         operands = self.operands[layer]
-        inputs, units = self.form.widths[layer : layer + 2]
+        inputs, units = self.architecture.widths[layer : layer + 2]
         dz = operands.summed_along_rows(self.dz[layer + 1], units)
         parts = cut_into_panels(inputs, program.target, program.threads)
         for thread, number, rows in product_stage(program, parts, self.batch_size, units):
@@ -182,7 +183,7 @@ class StepPlan(ForwardPlan):
 
     def _update_factors(self, layer: int) -> tuple[MatrixRef, MatrixRef]:
         operands = self.operands[layer]
-        inputs, units = self.form.widths[layer : layer + 2]
+        inputs, units = self.architecture.widths[layer : layer + 2]
         h = operands.summed_over_batch(self.h[layer], inputs)
         dz = operands.summed_over_batch(self.dz[layer + 1], units)
         return h, dz
@@ -194,7 +195,7 @@ class StepPlan(ForwardPlan):
         # A bias is the weight of an input that is always 1.
         ones = MatrixRef(program.arena.copy_of(np.ones(1, np.float32), "one"), 0)
         for piece in update_pieces(
-            program, [panel.units for panel in panels], self.form.widths[layer], self.batch_size
+            program, [panel.units for panel in panels], self.architecture.widths[layer], self.batch_size
         ):
             units, weights, biases, slot_stride = panels[piece.panel]
             if isinstance(operands, SparseOperands):
@@ -238,18 +239,18 @@ class StepPlan(ForwardPlan):
             rule=self.rule,
         )
 
-    def _update_embedding(self, form: Embedding) -> None:
+    def _update_embedding(self, architecture: Embedding) -> None:
         program = self.program
         lanes = program.target.lanes
-        sizes = {"scales": form.values, "tables": int(form.tables.size.sum()) * TABLE_WIDTH}
+        sizes = {"scales": architecture.values, "tables": int(architecture.tables.size.sum()) * TABLE_WIDTH}
         gradients = {name: program.arena.floats(size, f"d_{name}") for name, size in sizes.items()}
         for thread in range(program.threads):
             program.call(
                 thread,
                 embedding.scale_gradients,
                 x=self.x,
-                dh=self.dz[0].at(0, form.looked_up),
-                columns=program.share(form.values, thread, lanes),
+                dh=self.dz[0].at(0, architecture.looked_up),
+                columns=program.share(architecture.values, thread, lanes),
                 gradients=gradients["scales"],
             )
             program.call(
@@ -257,7 +258,7 @@ class StepPlan(ForwardPlan):
                 embedding.table_gradients,
                 x=self.x,
                 dh=self.dz[0],
-                tables=self.weights.table_range(program.share(len(form.tables.size), thread)),
+                tables=self.weights.table_range(program.share(len(architecture.tables.size), thread)),
                 gradients=gradients["tables"],
             )
         for thread in program.stage():

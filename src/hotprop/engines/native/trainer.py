@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from hotprop.cores import threads_for
-from hotprop.engines.contract import Examples, Inputs, Method, NotFiniteError, Steps
+from hotprop.engines.contract import Examples, Inputs, NotFiniteError, StepConfig, Steps
 from hotprop.engines.native.arena import Arena
 from hotprop.engines.native.codegen.target import Target, current_target
 from hotprop.engines.native.forward import base_settings
@@ -28,9 +28,11 @@ MAX_IDLE_FLOATS = 4_000_000  # in each
 class _Workspace:
     """A trainer's memory and plans. Planning takes a millisecond, so small ones are kept for reuse."""
 
-    def __init__(self, form: Architecture, target: Target, slots: int, batch_size: int, threads: int) -> None:
-        self.floats = form.size * (2 + slots) + 3 * batch_size * sum(form.widths)
-        self.weights = Weights(form, target, Arena(self.floats), slots, threads)
+    def __init__(
+        self, architecture: Architecture, target: Target, slots: int, batch_size: int, threads: int
+    ) -> None:
+        self.floats = architecture.size * (2 + slots) + 3 * batch_size * sum(architecture.widths)
+        self.weights = Weights(architecture, target, Arena(self.floats), slots, threads)
         self.forward = Forward(self.weights)
         self.steps: dict[InputLayout, Program] = {}
         self.is_reusable = False  # a run that failed or was cut short may have left anything behind
@@ -47,14 +49,14 @@ def _keep_idle(key: Hashable, workspace: _Workspace) -> None:
 
 
 class Trainer:
-    def __init__(self, parameters: Parameters, state: Floats, method: Method) -> None:
-        self.form = parameters.architecture
-        self.method = method
+    def __init__(self, parameters: Parameters, state: Floats, config: StepConfig) -> None:
+        self.architecture = parameters.architecture
+        self.config = config
         self.steps_taken = 0
-        work = self.form.products * (method.batch_size + UPDATE_IN_ROWS)
-        self.threads = method.threads or threads_for(work, PRODUCTS_PER_THREAD)
-        sizes = self.form, current_target(), len(state), method.batch_size, self.threads
-        key = sizes, method.optimizer.graph, method.has_dropout, repr(method.distortion), method.precision
+        work = self.architecture.products * (config.batch_size + UPDATE_IN_ROWS)
+        self.threads = config.threads or threads_for(work, PRODUCTS_PER_THREAD)
+        sizes = self.architecture, current_target(), len(state), config.batch_size, self.threads
+        key = sizes, config.optimizer.graph, config.has_dropout, repr(config.distortion), config.precision
         self._workspace = workspace = _idle_workspaces.pop(key, None) or _Workspace(*sizes)
         self._latest: tuple[Inputs, InputLayout] | None = None
         workspace.is_reusable = False
@@ -65,13 +67,13 @@ class Trainer:
     def run(self, examples: Examples, steps: Steps) -> Floats:
         count = len(steps.keys)
         workspace = self._workspace
-        settings = base_settings(self.form, count, Setting.UPDATES + steps.updates[0].size)
-        settings[:, Setting.SMOOTHING] = self.method.label_smoothing
+        settings = base_settings(self.architecture, count, Setting.UPDATES + steps.updates[0].size)
+        settings[:, Setting.SMOOTHING] = self.config.label_smoothing
         settings[:, Setting.DROPOUT] = steps.dropout
         settings[:, Setting.DISTORTION] = steps.distortion
         settings[:, Setting.UPDATES :] = steps.updates.reshape(count, -1)
         losses = np.empty(len(steps.order), np.float32)
-        run = Run(count=len(losses), batch_size=self.method.batch_size, settings_stride=settings.shape[1])
+        run = Run(count=len(losses), batch_size=self.config.batch_size, settings_stride=settings.shape[1])
         run.order, run.keys, run.settings, run.results, run.targets = (
             array.ctypes.data for array in (steps.order, steps.keys, settings, losses, examples.targets)
         )
@@ -82,7 +84,7 @@ class Trainer:
         run.keep_alive = workspace, examples, steps, settings, losses
         if layout not in workspace.steps:
             program = Program(workspace.weights.target, workspace.weights.arena, self.threads)
-            workspace.steps[layout] = StepPlan(program, workspace.weights, self.method, layout).program
+            workspace.steps[layout] = StepPlan(program, workspace.weights, self.config, layout).program
         was_reusable = workspace.is_reusable
         workspace.is_reusable = False
         self.steps_taken += count  # Ctrl-C is seen only when the native call has taken them all
@@ -93,13 +95,13 @@ class Trainer:
         return losses
 
     def logits(self, X: Inputs) -> Floats:
-        return self._workspace.forward.results(X, logits=True, threads=self.method.threads)
+        return self._workspace.forward.results(X, logits=True, threads=self.config.threads)
 
     def export(self, parameters: Floats, state: Floats | None = None) -> None:
         self._workspace.weights.unpack([parameters] if state is None else [parameters, *state])
 
     def _layout_of(self, X: Inputs) -> InputLayout:
         if self._latest is None or self._latest[0] is not X:
-            layout = InputLayout.of(X, self.form)
-            self._latest = X, layout._replace(max_nonzeros=0) if self.method.distortion else layout
+            layout = InputLayout.of(X, self.architecture)
+            self._latest = X, layout._replace(max_nonzeros=0) if self.config.distortion else layout
         return self._latest[1]

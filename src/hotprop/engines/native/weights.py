@@ -62,15 +62,15 @@ class Weights:
     """Each array is followed by its `slots` copies for the optimiser's state."""
 
     def __init__(
-        self, form: Architecture, target: Target, arena: Arena, slots: int = 0, threads: int = 1
+        self, architecture: Architecture, target: Target, arena: Arena, slots: int = 0, threads: int = 1
     ) -> None:
-        self.form = form
+        self.architecture = architecture
         self.target = target
         self.arena = arena
         self.threads = threads
         self._copy_programs: dict[bool, Program] = {}
         self.layers: list[list[Panel]] = []
-        for layer, (inputs, units) in enumerate(pairwise(form.widths)):
+        for layer, (inputs, units) in enumerate(pairwise(architecture.widths)):
             self.layers.append([])
             for part in cut_into_panels(units, target, threads):
                 width = target.padded(len(part))
@@ -79,12 +79,12 @@ class Weights:
                 weights = MatrixRef(arena.floats(slot_stride * (1 + slots), name), width)
                 self.layers[-1].append(Panel(part, weights, weights.at(inputs), slot_stride))
         self.embedding_arrays: dict[str, EmbeddingArray] = {}
-        for name in ("scales", "tables") if form.embedding else ():
-            slot_stride = odd_lines(int(np.prod(form.shapes[name])))
+        for name in ("scales", "tables") if architecture.embedding else ():
+            slot_stride = odd_lines(int(np.prod(architecture.shapes[name])))
             values = arena.floats(slot_stride * (1 + slots), name)
             self.embedding_arrays[name] = EmbeddingArray(values, slot_stride)
-        if form.embedding:
-            self._table_index = arena.copy_of(np.column_stack(form.embedding.tables), "table_index")
+        if architecture.embedding:
+            self._table_index = arena.copy_of(np.column_stack(architecture.embedding.tables), "table_index")
             self.lookup_rows = arena.floats(self.embedding_arrays["tables"].slot_stride, "lookup_rows")
 
     def table_range(self, span: range) -> Record:
@@ -92,10 +92,10 @@ class Weights:
 
     def plan_tables(self, program: Program) -> None:
         """Add the building of `lookup_rows`, which must follow every change to the learned tables."""
-        if self.form.embedding:
+        if self.architecture.embedding:
             learned = self.embedding_arrays["tables"].values
             for thread in program.stage():
-                tables = self.table_range(program.share(len(self.form.embedding.tables.size), thread))
+                tables = self.table_range(program.share(len(self.architecture.embedding.tables.size), thread))
                 program.call(
                     thread, build_tables, tables=tables, learned=learned, lookup_rows=self.lookup_rows
                 )
@@ -116,10 +116,10 @@ class Weights:
         self._copy_programs[unpack] = program  # only after a whole run, which Ctrl-C may prevent
 
     def _plan_copy(self, unpack: bool) -> Program:
-        shapes = self.form.shapes
+        shapes = self.architecture.shapes
         copies = []
         starts = dict(zip(shapes, accumulate(map(math.prod, shapes.values()), initial=0), strict=False))
-        for layer, (inputs, panels) in enumerate(zip(self.form.widths, self.layers, strict=False)):
+        for layer, (inputs, panels) in enumerate(zip(self.architecture.widths, self.layers, strict=False)):
             for units, weights, biases, slot_stride in panels:
                 for kind, columns, packed in ("weights", inputs, weights), ("biases", 1, biases):
                     start = starts[f"{kind}.{layer}"] + units.start * columns
@@ -129,7 +129,7 @@ class Weights:
             copies.append(_Copy(starts[name], math.prod(shapes[name]), 1, packed, slot_stride))
         copies.sort(key=lambda each: each.units * each.inputs)  # so that threads taking turns get equal work
         program = Program(
-            self.target, self.arena, threads_for(self.form.size, PACKED_PER_THREAD, self.threads)
+            self.target, self.arena, threads_for(self.architecture.size, PACKED_PER_THREAD, self.threads)
         )
         program.stage()
         for number, copy in enumerate(copies):

@@ -1,30 +1,28 @@
 """An image model's encoding, for images that have the training images' size and form."""
 
 import math
-import warnings
 
 import numpy as np
 
 from hotprop.data.images.pixels import from_unit, resize, to_unit
 from hotprop.encoding.images import ImageEncoding
-from hotprop.errors import HotpropWarning
 from hotprop.formulas import Array, Value
 from hotprop.storage.export.graph import Builder
 from hotprop.storage.export.tables import array_type
+from hotprop.wording import warn
 
 
 def encode_images(builder: Builder, encoding: ImageEncoding) -> Value:
     always_redrawn = encoding.glyphs is not None and not encoding.glyphs.limits
     height, width, channels = given = encoding.shape if always_redrawn else encoding.source_shape
     if always_redrawn:
-        warnings.warn(
+        warn(
             "This model finds and redraws the writing in each picture, which ONNX can't do. "
-            f"Give the graph model.encode(pictures).reshape(-1, {height}, {width}).",
-            HotpropWarning,
-            stacklevel=4,
+            f"Give the graph model.encode(pictures).reshape(-1, {height}, {width})."
         )
     shape: tuple[int, ...]
-    dtype, shape = encoding.dtype, given if channels > 1 else given[:2]
+    dtype = encoding.dtype
+    shape = given if channels > 1 else given[:2]
     if encoding.array_dtype and not always_redrawn:
         dtype, shape = encoding.array_dtype, encoding.array_shape
     pixels: Value = builder.input("X", array_type(dtype), shape).astype(np.float32)

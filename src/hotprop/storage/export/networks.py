@@ -13,15 +13,15 @@ from hotprop.storage.export.graph import replay
 
 
 def logits(parameters: Parameters, x: Value) -> Value:
-    form = parameters.architecture
-    h = x.astype(form.dtype)
-    if (form.input_scale, form.input_shift) != (1, 0):
-        h = h * form.input_scale + form.input_shift
-    if form.embedding:
-        h = _embedded(form.embedding, parameters, h)
+    architecture = parameters.architecture
+    h = x.astype(architecture.dtype)
+    if (architecture.input_scale, architecture.input_shift) != (1, 0):
+        h = h * architecture.input_scale + architecture.input_shift
+    if architecture.embedding:
+        h = _embedded(architecture.embedding, parameters, h)
     for layer, (W, b) in enumerate(zip(parameters.weights, parameters.biases, strict=True)):
         if layer:
-            h = replay(_traced(form.activation), h)
+            h = replay(_traced(architecture.activation), h)
         h = h.apply("Gemm", W, b, transB=1)
     return h
 

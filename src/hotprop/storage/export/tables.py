@@ -58,7 +58,8 @@ class _GraphValues:
         return x
 
     def codes(self, at: int, table: Mapping[str, int]) -> Value:
-        cells, column = self._cells(at), self._columns[at]
+        cells = self._cells(at)
+        column = self._columns[at]
         if cells.dtype != STRING:
             return _look_up_numbers(cells, table)
         table = _with_missing_objects(column, table)
@@ -80,7 +81,8 @@ class _GraphValues:
         return self._inputs[at] if self._matrix is None else self._matrix.columns([at])
 
     def _quantity(self, at: int) -> Value:
-        cells, column = self._cells(at), self._columns[at]
+        cells = self._cells(at)
+        column = self._columns[at]
         if cells.dtype != STRING:
             return text.days_of_numbers(cells.astype(np.float64)) if column.kind == "date" else cells
         if not column.notation.is_plain:

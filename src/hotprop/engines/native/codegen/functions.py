@@ -22,7 +22,8 @@ from hotprop.engines.native.codegen.values import (
 from hotprop.formulas.tracing import Graph
 
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
-LN2_HIGH, LN2_LOW = 0.693359375, math.log(2) - 0.693359375
+LN2_HIGH = 0.693359375
+LN2_LOW = math.log(2) - 0.693359375
 ROUNDER = 1.5 * 2**23  # adding this leaves a float32 no bits for a fraction
 EXPONENT_BIAS, FRACTION_BITS = 127, 23
 

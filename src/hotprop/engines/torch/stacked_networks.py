@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hotprop.engines.tensors.inputs import Embedder
-from hotprop.engines.tensors.operations import Backend
+from hotprop.engines.torch.inputs import Embedder
+from hotprop.engines.torch.operations import Backend
 from hotprop.errors import SettingError
 from hotprop.formulas.architecture import Architecture
 from hotprop.formulas.optimizers import Optimizer
@@ -22,27 +22,36 @@ class Pass(NamedTuple):
     slopes: list[Tensor]  # of each hidden layer, after dropout
 
 
-class Stack:
-    def __init__(self, form: Architecture, optimizer: Optimizer, members: int, device: torch.device) -> None:
+class StackedNetworks:
+    def __init__(
+        self, architecture: Architecture, optimizer: Optimizer, members: int, device: torch.device
+    ) -> None:
         try:
-            self.activation, self.rule = form.activation.graph, optimizer.graph
+            self.activation = architecture.activation.graph
+            self.rule = optimizer.graph
         except UntraceableError as error:
             raise SettingError(f'This formula can\'t run on tensors ({error}). Use device="cpu".') from None
-        self.form, self.members, self.backend = form, members, Backend(device, form.dtype)
+        self.architecture, self.members, self.backend = (
+            architecture,
+            members,
+            Backend(device, architecture.dtype),
+        )
         # The parameters, then each slot of the optimiser's state.
-        self.memory = self.backend.constant(0.0).new_zeros(1 + optimizer.slots, members, form.size)
-        sizes = [math.prod(shape) for shape in form.shapes.values()]
+        self.memory = self.backend.constant(0.0).new_zeros(1 + optimizer.slots, members, architecture.size)
+        sizes = [math.prod(shape) for shape in architecture.shapes.values()]
         parts = torch.split(self.memory[0], sizes, 1)
         self.named = {
             name: part.view(members, *shape)
-            for (name, shape), part in zip(form.shapes.items(), parts, strict=True)
+            for (name, shape), part in zip(architecture.shapes.items(), parts, strict=True)
         }
         self.array_of_parameter = self.backend.indices(np.repeat(np.arange(len(sizes)), sizes))
-        self.embedder = Embedder(form.embedding, self.backend) if form.embedding else None
-        self.layers = len(form.widths) - 1
+        self.embedder = Embedder(architecture.embedding, self.backend) if architecture.embedding else None
+        self.layers = len(architecture.widths) - 1
 
     def read(self, rows: Tensor) -> Tensor:
-        x, scale, shift = rows.to(self.backend.dtype), self.form.input_scale, self.form.input_shift
+        x = rows.to(self.backend.dtype)
+        scale = self.architecture.input_scale
+        shift = self.architecture.input_shift
         return x if (scale, shift) == (1, 0) else x * scale + shift
 
     def forward(self, x: Tensor, masks: Sequence[Tensor] = (), members: slice = slice(None)) -> Pass:
@@ -67,7 +76,8 @@ class Stack:
             if layer:
                 dz = (dz @ self.named[f"weights.{layer}"]) * forward.slopes[layer - 1]
         if self.embedder:
-            at_inputs, tables = dz @ self.named["weights.0"], self.named["tables"]
+            at_inputs = dz @ self.named["weights.0"]
+            tables = self.named["tables"]
             gradients["scales"], gradients["tables"] = self.embedder.backward(x, at_inputs, tables)
         return torch.cat([gradients[name].flatten(1) for name in self.named], dim=1)
 

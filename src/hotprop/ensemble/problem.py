@@ -19,7 +19,7 @@ from hotprop.model.evaluation import check_rows
 @dataclass(frozen=True)
 class Problem:
     target: TargetEncoding
-    truth: Array
+    y_true: Array
     weights: Floats | None  # the sample weights times the class weights
 
     @classmethod
@@ -30,59 +30,60 @@ class Problem:
         sample_weight: Any,
         class_weight: str | Mapping[Any, float] | None,
     ) -> "Problem":
-        truth = target.truth(y)
-        weights = None if sample_weight is None else check_weights(sample_weight, len(truth))
+        y_true = target.y_true(y)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(y_true))
         if not target.classes:
-            truth, weights = _without_wild_rows(truth, weights)
+            y_true, weights = _without_wild_rows(y_true, weights)
         if class_weight is not None:
-            factors = class_factors(class_weight, target, truth, weights)[truth[:, 0]]
-            weights = check_weights(factors if weights is None else factors * weights, len(truth))
-        return cls(target, truth, weights)
+            factors = class_factors(class_weight, target, y_true, weights)[y_true[:, 0]]
+            weights = check_weights(factors if weights is None else factors * weights, len(y_true))
+        return cls(target, y_true, weights)
 
     @property
     def class_indices(self) -> Array | None:
         """Each row's class, if it has exactly one."""
-        return self.truth[:, 0] if self.target.task.name in ("binary", "multiclass") else None
+        return self.y_true[:, 0] if self.target.task.has_one_class else None
 
     @cached_property
     def rows(self) -> Array:
         """Those that count."""
-        return np.arange(len(self.truth)) if self.weights is None else np.flatnonzero(self.weights)
+        return np.arange(len(self.y_true)) if self.weights is None else np.flatnonzero(self.weights)
 
     @cached_property
     def constant_logits(self) -> Floats:
         task, outputs = self.target.task, self.target.outputs
-        mean = task.mean_target(self.target.scaled(self.truth), outputs, self.weights)
+        mean = task.mean_target(self.target.scaled(self.y_true), outputs, self.weights)
         if task.is_classification:  # one more row, shared among the classes, so that none is ruled out
             mean = task.smooth(mean, 1 / (len(self.rows) + 1), outputs)
         return task.constant_logits(mean)
 
     def examples(self, inputs: Inputs) -> Examples:
-        check_rows(inputs.shape[0], self.truth)
-        return Examples(inputs, self.target.scaled(self.truth), self.weights)
+        check_rows(inputs.shape[0], self.y_true)
+        weights = None if self.weights is None else self.weights.astype(np.float32)
+        return Examples(inputs, np.ascontiguousarray(self.target.scaled(self.y_true)), weights)
 
 
-def _without_wild_rows(truth: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
-    tame = tamed(truth)
-    is_wild = (tame != truth).any(axis=1)
+def _without_wild_rows(y_true: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+    tame = tamed(y_true)
+    is_wild = (tame != y_true).any(axis=1)
     if not is_wild.any():
-        return truth, weights
-    row, column = np.argwhere(tame != truth)[0]
-    warn_of_wild(f"y is {truth[row, column]:g} at row {row}")
-    return tame, check_weights(~is_wild if weights is None else ~is_wild * weights, len(truth))
+        return y_true, weights
+    row, column = np.argwhere(tame != y_true)[0]
+    warn_of_wild(f"y is {y_true[row, column]:g} at row {row}")
+    return tame, check_weights(~is_wild if weights is None else ~is_wild * weights, len(y_true))
 
 
 def class_factors(
-    class_weight: str | Mapping[Any, float], target: TargetEncoding, truth: Array, weights: Floats | None
+    class_weight: str | Mapping[Any, float], target: TargetEncoding, y_true: Array, weights: Floats | None
 ) -> Floats:
-    if target.task.name not in ("binary", "multiclass"):
+    if not target.task.has_one_class:
         raise SettingError(
-            f"class_weight is for one column of classes, but this task is {target.task.name}. "
-            "Use sample_weight."
+            f"`class_weight` is for one column of classes, but this task is {target.task.name}. "
+            "Use `sample_weight`."
         )
     classes = target.classes[0].tolist()
     if class_weight == "balanced":
-        totals = np.bincount(truth[:, 0], weights, len(classes))
+        totals = np.bincount(y_true[:, 0], weights, len(classes))
         return np.asarray(totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf)))
     if not isinstance(class_weight, Mapping):
         raise SettingError(

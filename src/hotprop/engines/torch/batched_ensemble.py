@@ -1,7 +1,7 @@
 """Batching an ensemble without a second training loop.
 
-Each member runs the usual loop, in a thread of its own, with a Seat as its engine. A request for steps waits
-until every member that is still training has made one. The last to ask then runs them all at once.
+Each member runs the usual loop, in a thread of its own, with a MemberHandle as its engine. A request for
+steps waits until every member that is still training has made one. The last to ask runs them all at once.
 """
 
 import threading
@@ -12,19 +12,19 @@ from typing import Self
 import numpy as np
 import torch
 
-from hotprop.engines.contract import Examples, Inputs, Method, NotFiniteError, Steps
-from hotprop.engines.tensors.capture import DEVICE_LOCK
-from hotprop.engines.tensors.stack import Stack
-from hotprop.engines.tensors.steps import Request, Rows, Stepper
+from hotprop.engines.contract import Examples, Inputs, NotFiniteError, StepConfig, Steps
+from hotprop.engines.torch.capture import DEVICE_LOCK
+from hotprop.engines.torch.stacked_networks import StackedNetworks
+from hotprop.engines.torch.steps import DeviceRows, Request, Stepper
 from hotprop.errors import SettingError
 from hotprop.formulas import Floats
 from hotprop.formulas.architecture import Parameters
 
 
-class Team:
+class BatchedEnsemble:
     def __init__(self, members: int, device: torch.device) -> None:
         self.members, self.present, self.device = members, set(range(members)), device
-        self.stack: Stack | None = None
+        self.stack: StackedNetworks | None = None
         self.stepper: Stepper | None = None
         self.requests: dict[int, Request] = {}
         self.answers: dict[int, Floats | Exception] = {}
@@ -47,7 +47,8 @@ class Team:
             self.turn.notify_all()
 
     def _answer_all(self) -> None:
-        requests, self.requests = self.requests, {}
+        requests = self.requests
+        self.requests = {}
         try:
             with _using_device():
                 assert self.stack
@@ -58,35 +59,41 @@ class Team:
         self.turn.notify_all()
 
 
-class Seat:
+class MemberHandle:
     """One member's engine, and its trainer. It must `leave` when it is done, or the others wait for it."""
 
-    def __init__(self, team: Team, member: int) -> None:
-        self.team, self.member, self.steps_taken = team, member, 0
+    def __init__(self, ensemble: BatchedEnsemble, member: int) -> None:
+        self.ensemble = ensemble
+        self.member = member
+        self.steps_taken = 0
         self._examples: Examples | None = None
-        self._scored: Rows | None = None
+        self._scored: DeviceRows | None = None
 
-    def Trainer(self, parameters: Parameters, state: Floats, method: Method, /) -> Self:
-        team, self.method = self.team, method
+    def Trainer(self, parameters: Parameters, state: Floats, config: StepConfig, /) -> Self:
+        ensemble = self.ensemble
+        self.config = config
         with _using_device():
-            form = parameters.architecture
-            self.stack = team.stack = team.stack or Stack(form, method.optimizer, team.members, team.device)
+            architecture = parameters.architecture
+            self.stack = ensemble.stack = ensemble.stack or StackedNetworks(
+                architecture, config.optimizer, ensemble.members, ensemble.device
+            )
             self.stack.memory[:, self.member] = torch.from_numpy(np.vstack([parameters.flat, state]))
         return self
 
     def run(self, examples: Examples, steps: Steps) -> Floats:
         if self._examples is not None and examples is not self._examples:
-            self.team.stepper = None  # it holds the earlier examples
+            self.ensemble.stepper = None  # it holds the earlier examples
         self._examples = examples
-        losses = self.team.ask(self.member, Request(examples, steps, self.method))
+        losses = self.ensemble.ask(self.member, Request(examples, steps, self.config))
         self.steps_taken += len(steps.keys)
         return losses
 
     def logits(self, X: Inputs) -> Floats:
-        stack, mine = self.stack, slice(self.member, self.member + 1)
+        stack = self.stack
+        mine = slice(self.member, self.member + 1)
         with _using_device():
             if self._scored is None or self._scored.source is not X:
-                self._scored = Rows(X, stack)
+                self._scored = DeviceRows(X, stack)
             pieces = [stack.forward(stack.read(x)[None], (), mine).logits[0] for x in self._scored.pieces()]
             logits: Floats = torch.cat(pieces).cpu().numpy()
         if not (self._scored.is_finite.all() and np.isfinite(logits).all()):
@@ -100,7 +107,7 @@ class Seat:
                 state[:] = self.stack.memory[1:, self.member].cpu().numpy()
 
     def leave(self) -> None:
-        self.team.leave(self.member)
+        self.ensemble.leave(self.member)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hotprop.engines.contract import Examples, Inputs, Method, NotFiniteError, Steps
+from hotprop.engines.contract import Examples, Inputs, NotFiniteError, StepConfig, Steps
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Architecture, Parameters, Trace
 from hotprop.formulas.noise import UNIFORM_STEPS, draw
@@ -14,13 +14,13 @@ ROWS_AT_ONCE = 1024  # bounds the memory that prediction needs
 
 def forward(parameters: Parameters, x: Floats, masks: Sequence[Floats] = ()) -> Trace:
     """z = h Wᵀ + b and h = φ(z), layer by layer. `masks` are the hidden layers' dropout factors."""
-    form, named = parameters.architecture, parameters.named
-    h = form.embedding.forward(x, named["scales"], named["tables"]) if form.embedding else x
+    architecture, named = parameters.architecture, parameters.named
+    h = architecture.embedding.forward(x, named["scales"], named["tables"]) if architecture.embedding else x
     trace = Trace([], [h])
     for layer, (W, b) in enumerate(zip(parameters.weights, parameters.biases, strict=True)):
         z = h @ W.T + b
         is_last = layer == len(parameters.weights) - 1
-        h = form.task.output(z) if is_last else form.activation.function(z)
+        h = architecture.task.output(z) if is_last else architecture.activation.function(z)
         trace.preactivations.append(z)
         trace.activations.append(h)
         if masks and not is_last:
@@ -32,8 +32,8 @@ def backward(
     parameters: Parameters, x: Floats, trace: Trace, dz: Floats, masks: Sequence[Floats]
 ) -> Parameters:
     """The chain rule, from `dz` = ∂loss/∂logits back to the gradient of every parameter."""
-    form = parameters.architecture
-    gradients = Parameters(form)
+    architecture = parameters.architecture
+    gradients = Parameters(architecture)
     for layer in reversed(range(len(parameters.weights))):
         h = trace.activations[layer]
         mask = masks[layer - 1] if masks and layer else 1
@@ -41,41 +41,49 @@ def backward(
         gradients.biases[layer] = dz.sum(axis=0)
         if layer:
             dh = (dz @ parameters.weights[layer]) * mask
-            dz = dh * form.activation.slope(trace.preactivations[layer - 1], h)
-    if form.embedding:
-        scales, tables = form.embedding.backward(x, dz @ parameters.weights[0])
+            dz = dh * architecture.activation.slope(trace.preactivations[layer - 1], h)
+    if architecture.embedding:
+        scales, tables = architecture.embedding.backward(x, dz @ parameters.weights[0])
         gradients.named["scales"][:], gradients.named["tables"][:] = scales, tables
     return gradients
 
 
 class Trainer:
-    def __init__(self, parameters: Parameters, state: Floats, method: Method) -> None:
-        self.form, self.method, self.steps_taken = parameters.architecture, method, 0
+    def __init__(self, parameters: Parameters, state: Floats, config: StepConfig) -> None:
+        self.architecture = parameters.architecture
+        self.config = config
+        self.steps_taken = 0
         self.memory = np.vstack([parameters.flat, state])
-        self.parameters, *self.state = (Parameters(self.form, flat) for flat in self.memory)
+        self.parameters, *self.state = (Parameters(self.architecture, flat) for flat in self.memory)
 
     @np.errstate(all="ignore")  # the training loop watches the loss, and explains what went wrong
     def run(self, examples: Examples, steps: Steps) -> Floats:
-        size = self.method.batch_size
+        size = self.config.batch_size
         batches = np.split(steps.order, range(size, len(steps.order), size))
         return np.concatenate([self._step(examples, rows, steps, step) for step, rows in enumerate(batches)])
 
     def _step(self, examples: Examples, rows: Array, steps: Steps, step: int) -> Floats:
-        form, method, key = self.form, self.method, steps.keys[step]
-        x = _read(form, examples.inputs[rows])
-        y = form.task.target_rows(examples.targets[rows], form.outputs).astype(form.dtype)
+        architecture = self.architecture
+        config = self.config
+        key = steps.keys[step]
+        x = _read(architecture, examples.inputs[rows])
+        y = architecture.task.target_rows(examples.targets[rows], architecture.outputs).astype(
+            architecture.dtype
+        )
         weights = 1 if examples.weights is None else examples.weights[rows, np.newaxis]
-        if method.distortion:
-            uniform = _uniform(~key, len(x), len(method.distortion.fields))
-            x = method.distortion.apply(x, (2 * uniform - 1) * steps.distortion[step])
-        masks = self._dropout_masks(key, len(x), steps.dropout[step]) if method.has_dropout else []
+        if config.distortion:
+            uniform = _uniform(~key, len(x), len(config.distortion.fields))
+            x = config.distortion.apply(x, (2 * uniform - 1) * steps.distortion[step])
+        masks = self._dropout_masks(key, len(x), steps.dropout[step]) if config.has_dropout else []
 
         trace = forward(self.parameters, x, masks)
-        losses, dz = form.task.score(trace.logits, y, method.label_smoothing, form.outputs)
+        losses, dz = architecture.task.score(trace.logits, y, config.label_smoothing, architecture.outputs)
         gradients = backward(self.parameters, x, trace, dz * weights / len(x), masks)
-        for name, row in zip(form.shapes, steps.updates[step].astype(form.dtype), strict=True):
+        for name, row in zip(
+            architecture.shapes, steps.updates[step].astype(architecture.dtype), strict=True
+        ):
             parameter, *state = arrays = [part.named[name] for part in (self.parameters, *self.state)]
-            updated = method.optimizer.update(parameter, gradients.named[name], state, row)
+            updated = config.optimizer.update(parameter, gradients.named[name], state, row)
             for array, values in zip(arrays, updated, strict=True):
                 array[...] = values
         self.steps_taken += 1
@@ -83,9 +91,9 @@ class Trainer:
 
     def _dropout_masks(self, key: np.uint32, rows: int, rate: float) -> list[Floats]:
         """Silence each unit with probability `rate`, and scale the rest up so that the mean is unchanged."""
-        hidden = self.form.widths[1:-1]
+        hidden = self.architecture.widths[1:-1]
         masks = (_uniform(key, rows, sum(hidden)) >= np.float32(rate)) / (1 - rate)
-        return np.split(masks.astype(self.form.dtype), np.cumsum(hidden[:-1], dtype=int), axis=1)
+        return np.split(masks.astype(self.architecture.dtype), np.cumsum(hidden[:-1], dtype=int), axis=1)
 
     def logits(self, X: Inputs) -> Floats:
         return Predictor(self.parameters).logits(X, threads=None)
@@ -118,9 +126,9 @@ class Predictor:
         return np.concatenate([pick(self.trace(X[start : start + ROWS_AT_ONCE])) for start in starts])
 
 
-def _read(form: Architecture, rows: Inputs) -> Floats:
+def _read(architecture: Architecture, rows: Inputs) -> Floats:
     dense = rows if isinstance(rows, np.ndarray) else rows.toarray()
-    x: Floats = dense.astype(form.dtype) * form.input_scale + form.input_shift
+    x: Floats = dense.astype(architecture.dtype) * architecture.input_scale + architecture.input_shift
     if not np.isfinite(x).all():
         raise NotFiniteError
     return x

@@ -4,21 +4,22 @@ A surge is a stretch in which many examples have several times the loss of an un
 A huge surge stops training at once. A smaller one is forgiven if the network goes on to learn something.
 """
 
-import warnings
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from hotprop.engines.contract import Examples
-from hotprop.errors import DataError, HotpropWarning
+from hotprop.errors import DataError
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Architecture
 from hotprop.network import Network
+from hotprop.wording import warn
 
 # Multiples of the untrained loss. They are squared for regression, as its mistakes are.
 EXPLOSION, SURGE = 40.0, 4.5
 # One wild example is no surge: it takes this share of a window, and no fewer examples than this.
-WINDOW, SURGE_SHARE, FEWEST = 128, 0.1, 6
+WINDOW, SURGE_SHARE, MIN_EXAMPLES = 128, 0.1, 6
 ENDING = 1024  # the most examples that show how a run ended
 STEPS_TO_RECOVER = 32  # a shorter run may just have ended too soon after a surge
 LEARNED = 0.9  # of a constant answer's loss
@@ -27,15 +28,23 @@ RELAPSE, CRAWL, ROUNDING = 0.25, 0.2, 1e-6
 SAMPLED_ROWS, SAMPLED_NETWORKS = 256, 3
 
 
-class LossWatch:
+class DivergenceMonitor:
     """A healthy run costs two passes over the losses. The rest is worked out only when they look wrong."""
 
-    def __init__(self, form: Architecture, examples: Examples, batch_size: int) -> None:
-        self.yardsticks, self.batch_size = _Yardsticks(form, examples), batch_size
-        self.power = 1 if form.task.is_classification else 2
+    def __init__(self, architecture: Architecture, examples: Examples, batch_size: int) -> None:
+        self.references = _ReferenceLosses(architecture, examples)
+        self.batch_size = batch_size
+        self.power = 1 if architecture.task.is_classification else 2
         self.first_loss: float | None = None
         self.has_surged, self.seen, self.worst = False, 0, 0.0
-        self.recent: Floats = np.empty(0, form.dtype)
+        self.recent: Floats = np.empty(0, architecture.dtype)
+
+    def state(self) -> dict[str, Any]:
+        """What it has seen, for a checkpoint or for the next chunk of the data."""
+        return {name: getattr(self, name) for name in ("first_loss", "has_surged", "seen", "worst", "recent")}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
     def has_exploded(self, losses: Floats) -> bool:
         """`losses` has an entry an example, in the order of training."""
@@ -62,34 +71,32 @@ class LossWatch:
         losses = np.array(epoch_losses)
         one_example = self.worst * len(losses) / self.seen  # the most that any adds to an epoch's loss
         rise = (losses - np.minimum.accumulate(losses)).max() - one_example
-        has_relapsed = rise > RELAPSE * losses[0] and rise > RELAPSE * self.yardsticks.constant
+        has_relapsed = rise > RELAPSE * losses[0] and rise > RELAPSE * self.references.constant
         if not (self.has_surged or has_relapsed):
             return "too small" if one_example < losses[-1] / 2 and self._has_crawled(losses) else None
         if not self._has_learned():
-            warnings.warn(
+            warn(
                 "The loss rose during training, and ended no better than a constant answer's. "
-                "Try a learning rate ten times smaller.",
-                HotpropWarning,
-                stacklevel=4,
+                "Try a learning rate ten times smaller."
             )
         return "too large"
 
     def _surges(self, losses: Floats, factor: float) -> bool:
-        start, factor, yardsticks = self.first_loss or 0.0, factor**self.power, self.yardsticks
-        limit = factor * max(start, yardsticks.sampled_blank)
+        start, factor, references = self.first_loss or 0.0, factor**self.power, self.references
+        limit = factor * max(start, references.sampled_blank)
         if not _is_crowded(losses > limit):
             return False
-        limit = max(limit, factor * float(yardsticks.blanks.mean()), factor * yardsticks.untrained)
+        limit = max(limit, factor * float(references.blanks.mean()), factor * references.untrained)
         is_high = losses > limit
         # Sorting can put the rows with far-out targets or heavy weights side by side.
-        return _is_crowded(is_high) and bool(is_high.sum() > (yardsticks.blanks > limit / 2).sum())
+        return _is_crowded(is_high) and bool(is_high.sum() > (references.blanks > limit / 2).sum())
 
     @property
     def _ending(self) -> Floats:
-        return self.recent[-max(self.seen // 4, FEWEST) :]
+        return self.recent[-max(self.seen // 4, MIN_EXAMPLES) :]
 
     def _has_learned(self) -> bool:
-        return bool(self._ending.mean(dtype=np.float64) < LEARNED * self.yardsticks.constant)
+        return bool(self._ending.mean(dtype=np.float64) < LEARNED * self.references.constant)
 
     def _has_crawled(self, losses: Floats) -> bool:
         """A loss that levels off has found a floor. One that falls slowly but evenly needs a larger rate."""
@@ -99,17 +106,19 @@ class LossWatch:
             and first - last < CRAWL * first
             and np.diff(losses).max() <= ROUNDING * first
             and middle - last >= (first - middle) / 2 - ROUNDING * first
-            and last > LEARNED * self.yardsticks.constant
+            and last > LEARNED * self.references.constant
         )
 
 
-class _Yardsticks:
+class _ReferenceLosses:
     """What the loss is on these examples without any training."""
 
-    def __init__(self, form: Architecture, examples: Examples) -> None:
-        self.form, self.task, self.examples = form, form.task, examples
+    def __init__(self, architecture: Architecture, examples: Examples) -> None:
+        self.architecture = architecture
+        self.task = architecture.task
+        self.examples = examples
         self.sample = slice(None, None, -(-len(examples.targets) // SAMPLED_ROWS))
-        self.zero_logits = np.zeros((1, form.outputs))
+        self.zero_logits = np.zeros((1, architecture.outputs))
 
     @cached_property
     def blanks(self) -> Floats:
@@ -128,10 +137,10 @@ class _Yardsticks:
     def constant(self) -> float:
         """The loss of the best answer that ignores the inputs."""
         task, (_, targets, weights) = self.task, self.examples
-        mean = task.mean_target(targets, self.form.outputs, weights)[np.newaxis]
+        mean = task.mean_target(targets, self.architecture.outputs, weights)[np.newaxis]
         logits = task.constant_logits(mean)
         if task.is_classification:  # cross-entropy is linear in the targets
-            return float(task.loss(logits, mean, self.form.outputs)[0, 0])
+            return float(task.loss(logits, mean, self.architecture.outputs)[0, 0])
         return task.mean_loss(logits, targets, weights)
 
     @cached_property
@@ -140,15 +149,15 @@ class _Yardsticks:
         return max(map(self._upper_quartile_loss, range(SAMPLED_NETWORKS)))
 
     def _upper_quartile_loss(self, seed: int) -> float:
-        form, (inputs, targets, _) = self.form, self.examples
+        architecture, (inputs, targets, _) = self.architecture, self.examples
         net = Network(
-            form.widths,
-            form.task.name,
-            form.activation,
+            architecture.widths,
+            architecture.task.name,
+            architecture.activation,
             seed=seed,
-            input_scale=form.input_scale,
-            input_shift=form.input_shift,
-            embedding=form.embedding,
+            input_scale=architecture.input_scale,
+            input_shift=architecture.input_shift,
+            embedding=architecture.embedding,
         )
         try:
             logits = net.logits(inputs[self.sample], engine="numpy").astype(np.float64)
@@ -159,6 +168,6 @@ class _Yardsticks:
 
 def _is_crowded(is_high: Array) -> bool:
     """Whether the marked examples make up a large share of some window."""
-    needed = max(round(SURGE_SHARE * min(WINDOW, len(is_high))), FEWEST)
+    needed = max(round(SURGE_SHARE * min(WINDOW, len(is_high))), MIN_EXAMPLES)
     places = np.flatnonzero(is_high)
     return len(places) >= needed and bool((places[needed - 1 :] - places[: 1 - needed] < WINDOW).any())

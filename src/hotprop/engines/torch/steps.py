@@ -7,28 +7,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hotprop.engines.contract import Examples, Inputs, Method, NotFiniteError, Steps
-from hotprop.engines.tensors.capture import WARM_UP_STEPS, captured
-from hotprop.engines.tensors.inputs import Distorter
-from hotprop.engines.tensors.stack import Stack
+from hotprop.engines.contract import Examples, Inputs, NotFiniteError, StepConfig, Steps
+from hotprop.engines.torch.capture import WARM_UP_STEPS, captured
+from hotprop.engines.torch.inputs import Distorter
+from hotprop.engines.torch.stacked_networks import StackedNetworks
 from hotprop.formulas import Array, Floats
 
 CELLS_AT_ONCE = 2**22  # bounds the host's memory while data is sent
-MOST_QUEUED_STEPS, MOST_QUEUED_ROWS = 512, 2**20
+MAX_QUEUED_STEPS = 512
+MAX_QUEUED_ROWS = 2**20
 
 
 class Request(NamedTuple):
     examples: Examples
     steps: Steps
-    method: Method
+    config: StepConfig
 
 
-class Rows:
+class DeviceRows:
     """X on the device. Bytes stay bytes."""
 
-    def __init__(self, X: Inputs, stack: Stack) -> None:
-        dtype = X.dtype if X.dtype == np.uint8 else stack.form.dtype
-        self.source, self.at_once = X, max(CELLS_AT_ONCE // max(stack.form.inputs, *stack.form.widths), 1)
+    def __init__(self, X: Inputs, stack: StackedNetworks) -> None:
+        dtype = X.dtype if X.dtype == np.uint8 else stack.architecture.dtype
+        self.source, self.at_once = (
+            X,
+            max(CELLS_AT_ONCE // max(stack.architecture.inputs, *stack.architecture.widths), 1),
+        )
         self.tensor = torch.empty(X.shape, dtype=getattr(torch, dtype.name), device=stack.backend.device)
         for start in range(0, X.shape[0], self.at_once):
             piece = X[start : start + self.at_once]
@@ -48,14 +52,14 @@ class Rows:
 class Queue:
     """Steps that wait on the device. Each tensor is (steps, members, …), and a cursor points at the next."""
 
-    def __init__(self, stack: Stack, request: Request, batch_size: int) -> None:
-        backend, (inputs, targets, _), self.method = stack.backend, request.examples, request.method
+    def __init__(self, stack: StackedNetworks, request: Request, batch_size: int) -> None:
+        backend, (inputs, targets, _), self.config = stack.backend, request.examples, request.config
         self.stack, self.batch_size = stack, batch_size
-        self.rows, self.targets = Rows(inputs, stack), backend.numbers(targets)
-        self.classes = backend.numbers(np.arange(stack.form.outputs))
-        self.distorter = Distorter(self.method.distortion, backend) if self.method.distortion else None
-        fitting = MOST_QUEUED_ROWS // (stack.members * batch_size)
-        self.length = int(np.clip(fitting, WARM_UP_STEPS, MOST_QUEUED_STEPS))
+        self.rows, self.targets = DeviceRows(inputs, stack), backend.numbers(targets)
+        self.classes = backend.numbers(np.arange(stack.architecture.outputs))
+        self.distorter = Distorter(self.config.distortion, backend) if self.config.distortion else None
+        fitting = MAX_QUEUED_ROWS // (stack.members * batch_size)
+        self.length = int(np.clip(fitting, WARM_UP_STEPS, MAX_QUEUED_STEPS))
         # Whole numbers: the batch's rows and the key. Real numbers: each row's share of the gradient,
         # whether the member takes this step, dropout, distortion and the optimiser's rows.
         self.widths = [batch_size, 1, 1, 1, request.steps.updates[0].size]
@@ -65,51 +69,60 @@ class Queue:
         self.losses, self.cursor = backend.numbers(np.zeros((*shape, batch_size))), backend.indices([0])
 
     def step(self) -> None:
-        stack, form, backend = self.stack, self.stack.form, self.stack.backend
+        stack = self.stack
+        architecture = self.stack.architecture
+        backend = self.stack.backend
         whole, real = (table.index_select(0, self.cursor)[0] for table in (self.whole, self.real))
         rows, keys = torch.split(whole, [self.batch_size, 1], 1)
         shares, is_active, dropout, strength, updates = torch.split(real, self.widths, 1)
-        x, y = stack.read(_batch(self.rows.tensor, rows)), _batch(self.targets, rows)
-        if form.task.has_class_indices:
+        x = stack.read(_batch(self.rows.tensor, rows))
+        y = _batch(self.targets, rows)
+        if architecture.task.has_class_indices:
             y = (y == self.classes).to(y.dtype)
         if self.distorter:
             x = self.distorter.apply(x, keys[..., None], strength[..., None])
-        hidden, masks = form.widths[1:-1], tuple[Tensor, ...]()
-        if self.method.has_dropout and hidden:
-            uniform, rate = backend.uniform(keys[..., None], self.batch_size, sum(hidden)), dropout[..., None]
+        hidden = architecture.widths[1:-1]
+        masks = tuple[Tensor, ...]()
+        if self.config.has_dropout and hidden:
+            uniform = backend.uniform(keys[..., None], self.batch_size, sum(hidden))
+            rate = dropout[..., None]
             masks = torch.split((uniform >= rate) / (1 - rate), list(hidden), 2)
 
         forward = stack.forward(x, masks)
-        constants = map(backend.constant, (self.method.label_smoothing, form.outputs))
-        losses, dz = backend.evaluate(form.task.score_graph, forward.logits, y, *constants)
+        constants = map(backend.constant, (self.config.label_smoothing, architecture.outputs))
+        losses, dz = backend.evaluate(architecture.task.score_graph, forward.logits, y, *constants)
         gradient = stack.backward(x, forward, dz * shares[..., None])
-        stack.update(gradient, updates.reshape(stack.members, len(form.shapes), -1), is_active > 0)
+        stack.update(gradient, updates.reshape(stack.members, len(architecture.shapes), -1), is_active > 0)
         self.losses.index_copy_(0, self.cursor, losses[None, ..., 0])
         self.cursor += 1
 
     def tables(self, request: Request) -> tuple[Array, Floats]:
         """One member's entries. A short batch is filled with its first row, at no share of the gradient."""
-        steps, size, weights = request.steps, request.method.batch_size, request.examples.weights
+        steps = request.steps
+        size = request.config.batch_size
+        weights = request.examples.weights
         first = size * np.arange(len(steps.keys))[:, np.newaxis]
         sizes = np.minimum(len(steps.order) - first, size)
         is_real = np.arange(self.batch_size) < sizes
         rows = steps.order[first + is_real * np.arange(self.batch_size)]
         shares = is_real * (1 if weights is None else weights[rows]) / sizes
-        is_active, updates = np.ones(len(rows)), steps.updates.reshape(len(rows), -1)
+        is_active = np.ones(len(rows))
+        updates = steps.updates.reshape(len(rows), -1)
         real = shares, is_active, steps.dropout, steps.distortion, updates
         return np.column_stack([rows, steps.keys]), np.column_stack(real)
 
 
 class Stepper:
-    def __init__(self, stack: Stack, requests: Mapping[int, Request]) -> None:
+    def __init__(self, stack: StackedNetworks, requests: Mapping[int, Request]) -> None:
         """Members share their inputs, their targets and their method, but for the size of a batch."""
-        batch_size = max(request.method.batch_size for request in requests.values())
+        batch_size = max(request.config.batch_size for request in requests.values())
         self.queue = Queue(stack, next(iter(requests.values())), batch_size)
         self.step = captured(self.queue.step, stack.backend.device)  # no member is active, so none changes
 
     def run(self, requests: Mapping[int, Request]) -> dict[int, Floats]:
         """Take the steps that each member asks for, and return its losses."""
-        queue, dtype = self.queue, self.queue.stack.form.dtype
+        queue = self.queue
+        dtype = self.queue.stack.architecture.dtype
         if not all(queue.rows.is_finite[request.steps.order].all() for request in requests.values()):
             raise NotFiniteError
         count = max(len(request.steps.keys) for request in requests.values())
@@ -119,7 +132,8 @@ class Stepper:
             mine = slice(len(request.steps.keys)), member
             whole[mine], real[mine] = queue.tables(request)
         for start in range(0, count, queue.length):
-            part, length = slice(start, start + queue.length), min(queue.length, count - start)
+            part = slice(start, start + queue.length)
+            length = min(queue.length, count - start)
             queue.whole[:length], queue.real[:length] = map(torch.from_numpy, (whole[part], real[part]))
             queue.cursor.zero_()
             for _ in range(length):
@@ -134,5 +148,5 @@ def _batch(table: Tensor, rows: Tensor) -> Tensor:
 
 def _weighted(losses: Floats, request: Request) -> Floats:
     order, weights = request.steps.order, request.examples.weights
-    losses = losses[:, : request.method.batch_size].ravel()[: len(order)]
+    losses = losses[:, : request.config.batch_size].ravel()[: len(order)]
     return losses if weights is None else losses * weights[order]

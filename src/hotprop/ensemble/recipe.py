@@ -7,17 +7,17 @@ import numpy as np
 
 from hotprop.cores import threads_for
 from hotprop.encoding.targets import TargetEncoding
-from hotprop.engines.contract import Examples
-from hotprop.formulas import Floats
+from hotprop.engines.contract import StepConfig
+from hotprop.ensemble.options import Options
+from hotprop.formulas import Array, Floats
 from hotprop.formulas.activations import Activation
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.embedding import Embedding
 from hotprop.formulas.optimizers import OPTIMIZERS, SGD, Optimizer
 from hotprop.formulas.schedules import Schedule
 from hotprop.network import Network
-from hotprop.recipes.options import Options
-from hotprop.training import History, train
-from hotprop.training.timetable import Curve
+from hotprop.training.scheduler import Scheduler
+from hotprop.training.snapshots import Pace
 
 PRODUCTS_FOR_A_THREAD = 2_000_000  # in one batch
 SGD_RATE = 0.02
@@ -66,28 +66,43 @@ class Recipe:
             optimizer = OPTIMIZERS[options.optimizer]()
         if options.learning_rate:
             optimizer = replace(optimizer, learning_rate=options.learning_rate, rate_factors={})
+        optimizer.check()
         return replace(self, optimizer=optimizer)
 
-    def train(
-        self, network: Network, examples: Examples, cores: int, pace: Curve = np.asarray, **arguments: Any
-    ) -> History:
-        """`pace` maps this call's progress to that of the schedules. `arguments` go to `train`."""
-        inputs, targets, weights = examples
-        form, fade = network.architecture, self.fade
-        return train(
-            network,
-            inputs,
-            targets[:, 0] if form.task.has_class_indices else targets,
-            sample_weight=weights,
-            batch_size=self.batch_size,
-            schedule=lambda progress: self.schedule(pace(progress)),
-            fade=lambda progress: fade(pace(progress)),
+    def steps(
+        self,
+        network: Network,
+        optimizer: Optimizer,
+        rows: Array,
+        epochs: int,
+        seed: int,
+        pace: Pace,
+        cores: int,
+    ) -> tuple[StepConfig, Scheduler]:
+        """What the training loop needs to take these rows through `epochs` passes."""
+        architecture = network.architecture
+        batch_size = min(self.batch_size, len(rows))
+        threads = threads_for(architecture.products * self.batch_size, PRODUCTS_FOR_A_THREAD, cores)
+        config = StepConfig(
+            optimizer,
+            batch_size,
+            self.dropout > 0,
+            self.label_smoothing,
+            self.distortion,
+            "bfloat16",
+            threads,
+        )
+        return config, Scheduler(
+            architecture,
+            optimizer,
+            rows,
+            batch_size,
+            epochs,
+            shuffle=True,
+            seed=seed,
             dropout=self.dropout,
-            label_smoothing=self.label_smoothing,
-            distortion=self.distortion,
-            precision="bfloat16",
-            threads=threads_for(form.products * self.batch_size, PRODUCTS_FOR_A_THREAD, cores),
-            **arguments,
+            schedule=lambda progress: self.schedule(pace(progress)),
+            fade=lambda progress: self.fade(pace(progress)),
         )
 
     def new_optimizer(self) -> Optimizer:

@@ -7,16 +7,16 @@ from functools import cache, lru_cache
 import numpy as np
 
 from hotprop.engines.contract import Examples
+from hotprop.ensemble.calibration import Scorer, best_inverse_temperature, for_ensemble
+from hotprop.ensemble.folds import Folds
+from hotprop.ensemble.members import Member
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.tasks import Task
 from hotprop.model import Calibration
-from hotprop.recipes.calibration import Judge, best_sharpness, for_ensemble
-from hotprop.recipes.folds import Folds
-from hotprop.recipes.members import Member
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Selection:
     snapshot: int
     calibration: Calibration
     rows: Array
@@ -25,49 +25,61 @@ class Verdict:
     error_ratio: float  # the whole ensemble's errors, as a share of those of `logits`
 
 
-def judge_members(
+def select(
     members: list[Member], folds: Folds, examples: Examples, task: Task, centre: Floats
-) -> Verdict | None:
+) -> Selection | None:
     """None if no rows were held out."""
-    scored = [(member, held) for member, held in zip(members, folds.held, strict=True) if member.logits]
+    scored = [
+        ([snapshot.logits for snapshot in member.snapshots if snapshot.logits is not None], rows)
+        for member, rows in zip(members, folds.validation, strict=True)
+        if member.snapshots and len(rows)
+    ]
     if not scored:
         return None
     rows, counts, places = _places(np.concatenate([held for _, held in scored]))
     blocks = np.unique(folds.blocks[rows], return_inverse=True)[1]
     weights = None if examples.weights is None else examples.weights[rows]
-    judge = Judge(task, examples.targets[rows], weights, blocks, centre)
+    scorer = Scorer(task, examples.targets[rows], weights, blocks, centre)
 
-    padding, divisors = np.zeros((1, len(centre)), np.float32), counts[:, np.newaxis].astype(np.float32)
+    padding = np.zeros((1, len(centre)), np.float32)
+    divisors = counts[:, np.newaxis].astype(np.float32)
 
     @lru_cache(maxsize=2)
     def logits_at(snapshot: int, averaged: bool = True) -> Floats:
-        each = [member.logits[min(snapshot, len(member.logits) - 1)] for member, _ in scored]
+        each = [logits[min(snapshot, len(logits) - 1)] for logits, _ in scored]
         joined = np.concatenate([*each, padding])
         return np.asarray(
             joined.take(places, axis=0).sum(axis=0) / divisors if averaged else joined[places[0]]
         )
 
-    last = max(len(member.logits) for member, _ in scored) - 1
-    losses = judge.losses(map(logits_at, range(last + 1)))
-    curves = cache(lambda snapshot: judge.curves(logits_at(snapshot)))
+    last = max(len(logits) for logits, _ in scored) - 1
+    losses = scorer.losses(map(logits_at, range(last + 1)))
+    curves = cache(lambda snapshot: scorer.curves(logits_at(snapshot)))
     numbers = np.arange(len(losses))
-    chosen, honest = _snapshot(losses, curves, numbers), np.empty((len(rows), len(centre)))
+    chosen = _snapshot(losses, curves, numbers)
+    honest = np.empty((len(rows), len(centre)))
     for block in numbers:
         others = numbers[numbers != block]
         snapshot = _snapshot(losses, curves, others)
-        sharpness = best_sharpness(curves(snapshot)[others].sum(axis=0)) if len(others) else 1
-        calibration = Calibration(1 / sharpness, tuple(centre))
+        inverse_temperature = (
+            best_inverse_temperature(curves(snapshot)[others].sum(axis=0)) if len(others) else 1
+        )
+        calibration = Calibration(1 / inverse_temperature, tuple(centre))
         honest[blocks == block] = calibration.apply(logits_at(snapshot)[blocks == block])
 
-    averaged, count, size = curves(chosen).sum(axis=0), float(counts.mean()), len(members)
-    alone = judge.curves(logits_at(chosen, averaged=False)).sum(axis=0) if 1 < count < size else averaged
-    sharpness = best_sharpness(averaged)
-    sharpness = np.clip(
-        for_ensemble(best_sharpness(alone), sharpness, count, size), sharpness, 1.25 * sharpness
+    averaged = curves(chosen).sum(axis=0)
+    count = float(counts.mean())
+    size = len(members)
+    alone = scorer.curves(logits_at(chosen, averaged=False)).sum(axis=0) if 1 < count < size else averaged
+    inverse_temperature = best_inverse_temperature(averaged)
+    inverse_temperature = np.clip(
+        for_ensemble(best_inverse_temperature(alone), inverse_temperature, count, size),
+        inverse_temperature,
+        1.25 * inverse_temperature,
     )
     loss_ratio = for_ensemble(alone.min(), averaged.min(), count, size) / max(averaged.min(), 1e-30)
-    calibration = Calibration(float(1 / sharpness), tuple(centre.tolist()))
-    return Verdict(chosen, calibration, rows, honest, float(np.clip(loss_ratio, 0.5, 1) ** 0.5))
+    calibration = Calibration(float(1 / inverse_temperature), tuple(centre.tolist()))
+    return Selection(chosen, calibration, rows, honest, float(np.clip(loss_ratio, 0.5, 1) ** 0.5))
 
 
 def _snapshot(losses: Floats, curves: Callable[[int], Floats], blocks: Array) -> int:
@@ -76,7 +88,8 @@ def _snapshot(losses: Floats, curves: Callable[[int], Floats], blocks: Array) ->
     Few held-out rows often favour an early snapshot by luck, and averaging forgives some overfitting.
     So the margin is one standard error for the first snapshots, and grows to two.
     """
-    best, last = int(losses[blocks].sum(axis=0).argmin()), int(losses.shape[1]) - 1
+    best = int(losses[blocks].sum(axis=0).argmin())
+    last = int(losses.shape[1]) - 1
     if best == last or len(blocks) < 2:
         return last
     late, early = (curves(snapshot)[blocks] for snapshot in (last, best))

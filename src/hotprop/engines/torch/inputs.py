@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hotprop.engines.tensors.operations import Backend, split
+from hotprop.engines.torch.operations import Backend, split
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.embedding import TABLE_WIDTH, Embedding
 from hotprop.formulas.interpolation import between, bilinear
@@ -38,7 +38,8 @@ class Embedder:
         self.last = backend.numbers(size - 1)
         start, size = start[ordered > 0, np.newaxis], size[ordered > 0, np.newaxis]
         place = np.arange(size.max(initial=1))
-        padded, is_real = start + np.minimum(place, size - 1), place < size
+        padded = start + np.minimum(place, size - 1)
+        is_real = place < size
         self.padded, self.real = backend.indices(padded), backend.indices(np.flatnonzero(is_real))
         self.ordered_rows = backend.indices(padded[is_real])
         self.is_real, self.shares, self.is_rise = (

@@ -1,6 +1,6 @@
 """The PyTorch engine, for the GPU. It only trains: its networks predict like any others.
 
-Legend: tensors are (members, examples, columns), since networks of one form take their steps together.
+Legend: tensors are (members, examples, columns), since networks of one architecture step together.
 """
 
 from typing import TYPE_CHECKING

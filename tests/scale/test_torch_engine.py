@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine
 
 import hotprop
-from hotprop.engines import tensor_engines, tensors
+from hotprop.engines import torch as torch_engine
+from hotprop.engines import torch_engines
 from hotprop.formulas.embedding import Embedding, Lookup
 
 pytestmark = pytest.mark.torch
@@ -20,7 +21,7 @@ torch = pytest.importorskip("torch")
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 from torch.utils._pytree import tree_leaves, tree_map_only  # noqa: E402
 
-from hotprop.engines.tensors import steps  # noqa: E402
+from hotprop.engines.torch import steps  # noqa: E402
 
 DISTORTION = hotprop.Distortion((3, 4, 2), shift=1, rotation=10, scale=0.1, stretch=0.1, elastic=0.5)
 
@@ -35,7 +36,7 @@ def one_thread():
 
 @pytest.fixture
 def cpu_as_cuda(monkeypatch):
-    monkeypatch.setattr(tensors, "find_device", lambda name: torch.device("cpu"))
+    monkeypatch.setattr(torch_engine, "find_device", lambda name: torch.device("cpu"))
 
 
 def assert_agrees(net, X, y, optimizer=hotprop.Adam, tolerance=1e-9, **options):
@@ -99,7 +100,7 @@ def test_every_kind_of_input_agrees(convert, monkeypatch):
 
 
 def test_batched_members_equal_members_trained_alone(monkeypatch):
-    monkeypatch.setattr(steps, "MOST_QUEUED_STEPS", 3)
+    monkeypatch.setattr(steps, "MAX_QUEUED_STEPS", 3)
     net, X, y, options = with_everything()
     members = [
         options | {"rows": np.arange(count), "seed": count, "epochs": epochs, "batch_size": 8}
@@ -113,7 +114,7 @@ def test_batched_members_equal_members_trained_alone(monkeypatch):
             seat.leave()
 
     with ThreadPoolExecutor(len(members)) as pool:
-        batched = list(pool.map(work, tensor_engines("cpu", len(members)), members))
+        batched = list(pool.map(work, torch_engines("cpu", len(members)), members))
     for parameters, member in zip(batched, members, strict=True):
         assert_allclose(parameters, trained(net, X, y, engine="numpy", **member), atol=1e-9)
 

@@ -17,16 +17,16 @@ Curve = Callable[[Array], Array]
 
 # An engine gets up to about 100 ms of steps at once. Between calls, Python sees Ctrl-C and shows progress.
 PRODUCTS_AT_ONCE = 4 * 10**9
-MOST_STEPS_AT_ONCE = 8192
+MAX_STEPS_AT_ONCE = 8192
 STEP_COST_IN_ROWS = 16
 EPOCHS_AHEAD = 16  # short epochs are planned together, for a few milliseconds ahead
 
 
 @dataclass
-class Timetable:
+class Scheduler:
     """Random numbers depend only on the seed and the optimiser's step count, so a run can be continued."""
 
-    form: Architecture
+    architecture: Architecture
     optimizer: Optimizer
     rows: Array
     batch_size: int
@@ -56,7 +56,8 @@ class Timetable:
 
     def epoch(self) -> Iterator[Steps]:
         """The steps up to the end of the current epoch."""
-        order, done = self.rows, self.taken % self.steps_an_epoch
+        order = self.rows
+        done = self.taken % self.steps_an_epoch
         if self.shuffle:
             first = self.optimizer.steps + self.skipped + self.taken - done
             order = _shuffled(order, [self.seed, first])
@@ -66,7 +67,8 @@ class Timetable:
             yield self._steps(order[start : start + at_once])
 
     def _steps(self, order: Array) -> Steps:
-        count, settings = -(-len(order) // self.batch_size), repr(self.optimizer)
+        count = -(-len(order) // self.batch_size)
+        settings = repr(self.optimizer)
         # A callback may change the optimiser's settings.
         if settings != self._planned_for or count > len(self._planned[0]):
             ahead = min(EPOCHS_AHEAD * self.steps_an_epoch, self._steps_at_once // EPOCHS_AHEAD)
@@ -79,7 +81,8 @@ class Timetable:
 
     def _plan(self, count: int) -> list[Array]:
         """For the next steps: the rate, then the fields of `Steps` that have an entry a step."""
-        optimizer, here = self.optimizer, np.arange(self.taken, self.taken + count)
+        optimizer = self.optimizer
+        here = np.arange(self.taken, self.taken + count)
         number = optimizer.steps + self.skipped + here + 1
         # Progress is taken in mid-step, so that no step is wasted at rate 0.
         progress = (here + 0.5) / (self.epochs * self.steps_an_epoch)
@@ -93,8 +96,8 @@ class Timetable:
 
     @cached_property
     def _steps_at_once(self) -> int:
-        cost = self.form.products * (self.batch_size + STEP_COST_IN_ROWS)
-        return min(max(PRODUCTS_AT_ONCE // cost, 1), MOST_STEPS_AT_ONCE)
+        cost = self.architecture.products * (self.batch_size + STEP_COST_IN_ROWS)
+        return min(max(PRODUCTS_AT_ONCE // cost, 1), MAX_STEPS_AT_ONCE)
 
     @cached_property
     def _first_key(self) -> Array:
@@ -102,7 +105,7 @@ class Timetable:
 
     @cached_property
     def _factors(self) -> list[list[float]]:
-        kinds = {name: name.partition(".")[0] for name in self.form.shapes}
+        kinds = {name: name.partition(".")[0] for name in self.architecture.shapes}
         named = {*self.optimizer.rate_factors, *self.optimizer.decay_factors}
         if unknown := named.difference(kinds, kinds.values()):
             raise SettingError(

@@ -5,7 +5,6 @@ by two members, which shows how much averaging changes errors and confidence. On
 out a block each.
 """
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,21 +13,24 @@ from hotprop.data.frames import as_chunk
 from hotprop.encoding.roles import read_times
 from hotprop.encoding.survey import infer_schema
 from hotprop.encoding.targets import refuse_gaps
-from hotprop.errors import DataError, HotpropWarning, ShapeError
+from hotprop.errors import DataError, ShapeError
 from hotprop.formulas import Array
+from hotprop.wording import warn
 
 NEVER = -1  # the block of a row that every member trains on
-FEWEST_ROWS = 8  # below this, nothing is held out
+MIN_ROWS = 8  # below this, nothing is held out
 CROSS_CHECK_BLOCKS = 5
 MANY_CLASSES = 20
 LATEST_SHARE = 0.2
-MOST_HELD_LOGITS = 1_000_000  # for one member, which keeps them at every snapshot
+MAX_PAST_LOST = 1 / 3  # to keep the groups of the latest rows out of training
+NO_ROWS = np.arange(0)
+MAX_HELD_LOGITS = 1_000_000  # for one member, which keeps them at every snapshot
 
 
 class Folds(NamedTuple):
     blocks: Array  # of each row that may be held out
     training: list[Array]  # each member's rows
-    held: list[Array]
+    validation: list[Array]
     method: str
 
 
@@ -36,29 +38,31 @@ def cross_folds(
     rows: Array,
     strata: Array | None,
     groups: Array | None,
+    copies: Array | None,
     members: int,
     share: float,
     random: np.random.Generator,
 ) -> Folds:
-    """`rows` are those that count. `strata` and `groups` have an entry for every row of the data."""
+    """`rows` are those that count. `strata`, `groups` and `copies` have an entry for every row."""
     if strata is not None:
         classes = int(strata.max()) + 1
-        share = min(share, MOST_HELD_LOGITS / (len(rows) * classes))
+        share = min(share, MAX_HELD_LOGITS / (len(rows) * classes))
         if classes > max(len(rows) / 2, MANY_CLASSES):
-            warnings.warn(
+            warn(
                 f"y has {classes:,} classes in {len(rows):,} rows, too few to check the model on. "
-                "To predict numbers, use a regressor.",
-                HotpropWarning,
-                stacklevel=2,
+                "To predict numbers, use a regressor."
             )
     overlap = members > 2
     count = max(round((2 if overlap else 1) / share), members, 2)
     blocks = np.full(rows.max() + 1, NEVER)
-    if len(rows) >= FEWEST_ROWS:
+    together = copies if groups is None else groups
+    if len(rows) >= MIN_ROWS:
+        # A group may hold several classes, but copies have one.
+        classes_of_rows = None if strata is None or groups is not None else strata[rows]
         blocks[rows] = (
-            _deal(len(rows), None if strata is None else strata[rows], count, random)
-            if groups is None
-            else _deal_groups(groups[rows], count, random)
+            _deal(len(rows), classes_of_rows, count, random)
+            if together is None
+            else _deal_groups(together[rows], classes_of_rows, count, random)
         )
     pairs = [(member, (member + overlap) % members) for member in range(members)]
     is_held = [(blocks[rows] == first) | (blocks[rows] == second) for first, second in pairs]
@@ -68,26 +72,43 @@ def cross_folds(
         )
     if not overlap:  # their few blocks are cut up, so that parts can check each other
         held = rows[np.any(is_held, axis=0)]
-        blocks[held] = np.arange(len(held)) % CROSS_CHECK_BLOCKS
+        units = (
+            np.arange(len(held)) if together is None else np.unique(together[held], return_inverse=True)[1]
+        )
+        blocks[held] = units % CROSS_CHECK_BLOCKS
     method = "out-of-fold rows" if groups is None else "out-of-fold groups"
     return Folds(blocks, [rows[~mask] for mask in is_held], [rows[mask] for mask in is_held], method)
 
 
-def fixed_folds(training: Array, held: Array, members: int, method: str) -> Folds:
+def fixed_folds(training: Array, held: Array, members: int) -> Folds:
     """Every member trains on the same rows, and is scored on the same others."""
     blocks = np.full(held.max() + 1, NEVER)
     blocks[held] = np.arange(len(held)) % CROSS_CHECK_BLOCKS
-    return Folds(blocks, [training] * members, [held] * members, method)
+    return Folds(blocks, [training] * members, [held] * members, "the validation rows")
 
 
-def time_folds(rows: Array, time: Array, members: int) -> Folds:
-    """Train on the past and score on the future. Rows of one moment stay together."""
+def split_by_time(
+    rows: Array, time: Array, groups: Array | None, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """The past and the future. Rows of one moment stay together, and no group is in both."""
     ordered = np.sort(time[rows])
     cut = ordered[int(len(rows) * (1 - LATEST_SHARE))]
     is_late = time[rows] >= cut if cut > ordered[0] else time[rows] > cut
     if not is_late.any():
         raise DataError("Every row has the same time, so there are no later rows to hold out.")
-    return fixed_folds(rows[~is_late], rows[is_late], members, "the latest rows")
+    past = rows[~is_late]
+    future = rows[is_late]
+    if groups is None:
+        return past, future
+    # Groups that begin late cost the past nothing. Of those that span both, we take what it can spare.
+    past_rows = np.bincount(groups[past], minlength=groups.max() + 1)
+    late = random.permutation(np.unique(groups[future]))
+    late = late[np.argsort(past_rows[late] > 0, kind="stable")]
+    unseen = late[: max(np.count_nonzero(past_rows[late].cumsum() <= MAX_PAST_LOST * len(past)), 1)]
+    past = past[~np.isin(groups[past], unseen)]
+    if not len(past):
+        raise DataError("There are too few groups to hold some out and train on the rest.")
+    return past, future[np.isin(groups[future], unseen)]
 
 
 def ranks(values: Any, name: str, count: int) -> Array:
@@ -117,10 +138,13 @@ def _deal(rows: int, strata: Array | None, count: int, random: np.random.Generat
     return blocks
 
 
-def _deal_groups(groups: Array, count: int, random: np.random.Generator) -> Array:
-    """Largest first, so that blocks come out about equal."""
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+def _deal_groups(groups: Array, strata: Array | None, count: int, random: np.random.Generator) -> Array:
+    """Largest first within each stratum, so that blocks come out about equal."""
+    _, first, groups, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     order = random.permutation(len(sizes))
+    kinds = np.zeros(len(sizes), np.intp) if strata is None else strata[first]
     blocks = np.empty(len(sizes), np.int64)
-    blocks[order[np.argsort(-sizes[order], kind="stable")]] = np.arange(len(sizes)) % count
+    blocks[order[np.lexsort((-sizes[order], kinds[order]))]] = np.arange(len(sizes)) % count
+    if strata is not None:
+        blocks[np.bincount(kinds)[kinds] == 1] = NEVER
     return blocks[groups]

@@ -12,6 +12,7 @@ from hotprop.engines import check_device
 from hotprop.errors import SettingError
 from hotprop.formulas.activations import Activation
 from hotprop.formulas.optimizers import OPTIMIZERS, Optimizer
+from hotprop.model import Model
 from hotprop.training.progress import Reporter
 
 EFFORTS = ("fast", "balanced", "best")
@@ -36,6 +37,7 @@ class Options:
     n_jobs: int | None = None
     progress: bool | Reporter = False
     device: str = "cpu"
+    init: Model | None = None
     checkpoint: str | os.PathLike[str] | None = None
     resume: bool = False
 
@@ -51,14 +53,14 @@ class Options:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, kind) and float(value) > 0):
                 whole = "whole " * (kind is numbers.Integral)
-                raise SettingError(f"{name} must be a {whole}number above 0, not {value!r}.")
+                raise SettingError(f"`{name}` must be a {whole}number above 0, not {value!r}.")
         widths = np.atleast_1d(() if self.hidden_layers is None else self.hidden_layers)
         if widths.size and not (widths.ndim == 1 and widths.dtype.kind in "iu" and widths.min() > 0):
             raise SettingError(
-                f"hidden_layers must be widths of 1 or more, such as (128, 64); got {self.hidden_layers!r}."
+                f"`hidden_layers` must be widths of 1 or more, such as (128, 64); got {self.hidden_layers!r}."
             )
         if self.n_jobs == 0 or not isinstance(self.n_jobs, numbers.Integral | None):
             raise SettingError(
-                f"n_jobs must be a number of cores, or -1 or None for all; got {self.n_jobs!r}."
+                f"`n_jobs` must be a number of cores, or -1 or None for all; got {self.n_jobs!r}."
             )
         check_device(self.device)

@@ -1,0 +1,1 @@
+"""From encoded rows and a recipe to a model: folds, training the members, selection and calibration."""

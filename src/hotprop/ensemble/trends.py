@@ -1,0 +1,51 @@
+"""How far past its last date a model can be believed.
+
+Networks go flat where they have seen no rows. That does no harm if the answer doesn't drift with time, so
+the fitted model is asked: the same rows are given times from across the training span.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hotprop.encoding.clocks import find_clocks, with_horizon
+from hotprop.encoding.table import TableEncoding
+from hotprop.formulas import Floats
+from hotprop.model import Model
+
+MOMENTS, ROWS = 48, 16
+MAX_CLOCKS = 10
+TOLERATED_DRIFT = 0.5  # in logits, or in typical errors of a regression
+# For the span since each share of it: the correlation with time that marks a trend, and that seasons miss.
+WINDOWS = {0.0: 0.7, 0.5: 0.85}
+
+
+def with_horizons(model: Model, inputs: Floats, errors: Floats | float) -> Model:
+    """With rows flagged once a trend would have left the answers behind. `inputs` are training rows."""
+    encoding = model.encoding
+    if not isinstance(encoding, TableEncoding):
+        return model
+    for clock in find_clocks(encoding)[:MAX_CLOCKS]:
+        times = clock.read(inputs)
+        order = np.argsort(times)
+        moments = order[np.linspace(0, len(order) - 1, MOMENTS).astype(int)]
+        rows = np.tile(inputs[np.random.default_rng(0).integers(len(inputs), size=ROWS)], (MOMENTS, 1))
+        rows[:, clock.inputs] = inputs[moments][:, clock.inputs].repeat(ROWS, axis=0)
+        curves = model.logits_of_encoded(rows, threads=1).reshape(MOMENTS, ROWS, -1).mean(axis=1)
+        slope = _steepest_trend(times[moments], curves / np.maximum(errors, 1e-3))
+        encoding = with_horizon(encoding, clock, times.max(), TOLERATED_DRIFT / slope if slope else None)
+    return replace(model, encoding=encoding)
+
+
+def _steepest_trend(times: Floats, curves: Floats) -> float:
+    """The largest slope of any output that moves steadily and far enough, or else 0."""
+    slopes = [0.0]
+    for since, min_correlation in WINDOWS.items():
+        first = int(since * len(times))
+        x, y = (each[first:] - each[first:].mean(axis=0) for each in (times, curves))
+        if not np.ptp(x):
+            continue
+        slope = abs(x @ y) / (x @ x)
+        is_steady = slope * np.linalg.norm(x) > min_correlation * np.linalg.norm(y, axis=0)
+        slopes += slope[is_steady & (slope * np.ptp(x) > TOLERATED_DRIFT)].tolist()
+    return max(slopes)
