@@ -138,7 +138,7 @@ def test_one_class_is_refused():
 def test_rare_positives_are_learned():
     labels = y > np.quantile(y, 0.93)
     model = fitted(hotprop.Classifier, X, labels)
-    assert roc_auc_score(labels[TEST], model.predict_proba(X[TEST])[:, 1]) > 0.95  # from 16 positives
+    assert roc_auc_score(labels[TEST], model.predict_proba(X[TEST])[:, 1]) > 0.98  # from 16 positives
 
 
 def test_noisy_labels_give_modest_confidence():
@@ -154,7 +154,7 @@ def test_noisy_labels_give_modest_confidence():
 def test_pure_noise_scores_as_the_baseline_and_says_so(estimator, loss):
     with pytest.warns(HotpropWarning, match="no better than a constant"):
         model = fitted(estimator, X, np.sign(noise(len(X))))
-    assert model.oof_scores_[loss] == pytest.approx(model.baseline_scores_[loss], rel=0.03)
+    assert model.oof_scores_[loss] == pytest.approx(model.baseline_scores_[loss], rel=0.02)
 
 
 def test_whole_batches_of_zero_weight_have_no_effect():
