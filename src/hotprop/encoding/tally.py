@@ -112,7 +112,9 @@ class Tally:
 
     def kept_units(self) -> tuple[str, ...]:
         """The commonest first. Bare numbers have the unit ""."""
-        units = sorted(self.units, key=lambda unit: (-self.units[unit], unit)) or [""]
+        if len(self.units) < 2:
+            return (*self.units,) or ("",)
+        units = sorted(self.units, key=lambda unit: (-self.units[unit], unit))
         fewest = max(MIN_UNIT_ROWS, STRAY_SHARE * self.units.total())
         return (units[0], *(unit for unit in units[1:MAX_UNITS] if not unit or self.units[unit] >= fewest))
 
@@ -137,17 +139,17 @@ class Tally:
 
     def _commonest_value(self, rows: int) -> tuple[Kind, int]:
         """The kind of value that most cells hold, and how many do."""
-        counts = self.rows.copy()
+        counts = self.rows
         numbers = rows - counts.total() + sum(self.units[unit] for unit in {"", *self.kept_units()})
+        dates, times = counts["date"], counts["time"]
         if len(self._days) == 1 and self._days <= EPOCH_DAYS:
-            counts["time"] += counts.pop("date")
+            dates, times = 0, times + dates
         if self._compact_date_rows == numbers:
-            counts["date"] += numbers
-            numbers = 0
+            numbers, dates = 0, dates + numbers
         choices: list[tuple[Kind, int]] = [
             ("number" if numbers else "boolean", numbers + counts["boolean"]),
-            ("date", counts["date"]),
-            ("time", counts["time"]),
+            ("date", dates),
+            ("time", times),
         ]
         return max(choices, key=lambda choice: choice[1])
 
