@@ -1,6 +1,7 @@
 """Imports run one way, down the layers that docs/architecture.md lists."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -70,3 +71,16 @@ def test_only_the_estimators_and_the_demo_import_scikit_learn():
         module.parts[0] for module in MODULES if any(parts[0] == "sklearn" for parts in imports_of(module))
     }
     assert users == {"estimators", "cli"}
+
+
+def test_no_import_runs_in_a_circle():
+    names = {
+        ".".join(("hotprop", *module.with_suffix("").parts)).removesuffix(".__init__"): module
+        for module in MODULES
+    }
+
+    def module_of(parts):
+        return next((name for name in (".".join(parts), ".".join(parts[:-1])) if name in names), None)
+
+    graph = {name: set(map(module_of, imports_of(module))) - {None, name} for name, module in names.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(names)

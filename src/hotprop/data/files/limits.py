@@ -1,5 +1,7 @@
 """The sizes that every format keeps to."""
 
+import os
+import sys
 import zipfile
 from collections.abc import Iterable, Iterator
 
@@ -48,3 +50,12 @@ def check_expansion(packed: int, unpacked: int) -> None:
 def check_archive(archive: zipfile.ZipFile) -> None:
     members = archive.infolist()
     check_expansion(sum(m.compress_size for m in members), sum(m.file_size for m in members))
+
+
+def respect_memory_cap() -> None:
+    """Arrow's usual allocator reserves a gigabyte at once, all of which counts against `ulimit -d`."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_DATA)[0] != resource.RLIM_INFINITY:
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # read when Arrow is imported

@@ -12,6 +12,7 @@ from typing import Any, Self
 from hotprop.data.chunks import Chunk
 from hotprop.data.files.folders import find_files
 from hotprop.data.files.input_file import InputFile, OpenFile
+from hotprop.data.files.limits import respect_memory_cap
 from hotprop.data.files.options import FileLayout, ReadOptions, Request
 from hotprop.data.files.reader import NoRowsError
 from hotprop.errors import DataError
@@ -34,6 +35,7 @@ class TableFiles:
     def __init__(
         self, paths: PathLike | Iterable[PathLike], options: ReadOptions | None = None, **reading: Any
     ) -> None:
+        respect_memory_cap()
         self.options = replace(options or ReadOptions(), **reading)
         self._request = Request(self.options)
         self._given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
