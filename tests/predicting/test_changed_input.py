@@ -85,3 +85,10 @@ def test_ordinary_rows_are_left_alone(random, name):
     assert model.out_of_range(X[rows:]).mean() < 0.02
     assert not warnings_of(model.predict, X[rows:])
     assert not warnings_of(model.predict, X[rows : rows + 4])
+
+
+def test_a_time_of_day_that_loses_its_zone_is_named():
+    X = pd.DataFrame({"at": [f"{row % 24:02}:{row % 60:02}:00+02:00" for row in range(200)]})
+    model = fit(X, np.arange(200) % 24)
+    assert not warnings_of(model.predict, X)
+    assert "'at' had a time zone" in warnings_of(model.predict, X.assign(at=X["at"].str[:8]))

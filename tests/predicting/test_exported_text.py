@@ -116,3 +116,22 @@ def test_the_training_frame_gets_the_same_answers(name):
 def test_what_cannot_agree_is_refused(cells):
     with pytest.raises(hotprop.SettingError, match="Column 'c' can't be exported"):
         hotprop.export_onnx(fit(pd.DataFrame({"c": cells}), AMOUNTS), "m.onnx")
+
+
+@pytest.mark.parametrize("frequency", ["Q-MAR", "Y-JUN"])
+def test_fiscal_periods_are_dates_that_cannot_be_exported(frequency):
+    periods = pd.period_range("2000", periods=ROWS // 4, freq=frequency).repeat(4)
+    model = fit(pd.DataFrame({"c": periods}), AMOUNTS)
+    starts = pd.DataFrame({"c": periods.start_time})
+    assert_allclose(model.predict(starts), model.predict(pd.DataFrame({"c": periods})))
+    with pytest.raises(hotprop.SettingError, match="Column 'c' can't be exported"):
+        hotprop.export_onnx(model, "m.onnx")
+
+
+@pytest.mark.parametrize("spelt", [str, bytes.decode])
+def test_levels_that_are_bytes_are_read_however_they_are_made_text(spelt):
+    X = pd.DataFrame({"c": ["é".encode(), b"a", b"it's"] * (ROWS // 3)})
+    model = fit(X, np.arange(ROWS) % 3)
+    hotprop.export_onnx(model, "m.onnx")
+    feed = {"c": np.array([[spelt(cell)] for cell in X["c"]], object)}
+    assert_allclose(onnxruntime.InferenceSession("m.onnx").run(None, feed)[0], model.predict(X), atol=1e-5)

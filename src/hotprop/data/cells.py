@@ -238,7 +238,11 @@ def _spell(value: Any) -> str:
     if isinstance(value, datetime.timedelta):
         return _spell(value.total_seconds())
     if hasattr(value, "start_time"):  # a pandas period, whose own text may be a bare year
-        return _spell_date(value.start_time.isoformat())
+        start = value.start_time
+        if value.freqstr[0] in "QY" and not value.freqstr.endswith("DEC"):
+            # A fiscal period's own text names another date. No graph reads this form, so export is refused.
+            return f"{start:%Y%m%d}T000000"
+        return _spell_date(start.isoformat())
     return str(value)
 
 

@@ -1,4 +1,4 @@
-"""`train`: from the user's arguments to a session of the training loop."""
+"""`train`: from the user's arguments to a run of the training loop."""
 
 import time
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""A training session that saves its state as it goes, and starts from the state that was saved."""
+"""A training loop that saves its state as it goes, and starts from the state that was saved."""
 
 import copy
 import time

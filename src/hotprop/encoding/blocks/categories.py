@@ -132,6 +132,11 @@ class Category:
                 twins.append(f"{days} days {minutes // 60:02}:{minutes % 60:02}:00")
         spellings = sorted(letter_cases(twins))
         found = dict(zip(spellings, self._matcher.find(spellings), strict=True))
+        for spelling, code in self.codes.items():
+            if spelling.startswith(("b'", 'b"')):  # bytes, which pandas decodes to make them text
+                with suppress(ValueError):
+                    text = spelling[2:-1].encode().decode("unicode_escape").encode("latin-1").decode()
+                    found[text] = self.codes.get(text, code)
         if self.missing_share:  # even if too seldom for a code of its own
             missing = max(found[""], 0)
             found |= {each: missing for each in ("", *MISSING_OBJECTS) if each not in self.codes}

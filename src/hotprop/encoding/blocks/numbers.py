@@ -208,7 +208,7 @@ class NumberBlock(Block):
                 span = f"{self._shown(column, low)} to {self._shown(column, high)} {column.notation.units[0]}"
                 notes[at] = span.rstrip() if low < high else "one value"
                 if missing:
-                    notes[at] += f"; {missing:,} missing"
+                    notes[at] += f"; {missing:,} missing" + " or words" * column.notation.has_words
         return notes
 
     def check(self, schema: Schema) -> None:
