@@ -72,6 +72,28 @@ def test_rows_past_a_trend_are_flagged(clock):
     assert model.out_of_range(X[1300:]).all() and model.out_of_range(X[:1095]).mean() < 0.02
 
 
+@pytest.mark.filterwarnings("ignore:On held-out rows", "ignore:Column .* outside")
+@pytest.mark.parametrize("sign", ["name", "oldest first", "newest first", "time"])
+def test_a_clock_is_known_by_its_name_or_its_order(sign):
+    X, t, errors = days(1460)
+    y = 0.1 * t + 5 * X.x + errors
+    X = X[["x"]].assign(**{"ts" if sign == "name" else "when": 1.6e9 + 86400 * t + 999 * errors})
+    orders = {"oldest first": t[:1095], "newest first": t[:1095][::-1]}
+    rows = orders.get(sign, np.random.default_rng(0).permutation(1095))
+    model = hotprop.Regressor(**FAST).fit(X.iloc[rows], y[rows], time=rows if sign == "time" else None)
+    assert model.out_of_range(X[1150:]).all() and model.out_of_range(X[:1095]).mean() < 0.02
+
+
+@pytest.mark.parametrize("new", [slice(0, 1500), slice(1000, 1500), slice(1490, 1500)])
+@pytest.mark.filterwarnings("ignore:On held-out rows")
+def test_carrying_on_moves_the_flag_of_a_trend_to_the_new_dates(new):
+    X, t, errors = days(2000)
+    y = 0.1 * t + 5 * X.x + errors
+    first = hotprop.Regressor(**FAST).fit(X[:1000], y[:1000])
+    model = hotprop.Regressor(**FAST).fit(X[new], y[new], init=first)
+    assert not model.out_of_range(X[new]).any() and model.out_of_range(X[1600:]).all()
+
+
 @pytest.mark.parametrize("season", [0, 20])
 def test_future_dates_are_ordinary_where_there_is_no_trend(season):
     X, t, errors = days(3000)

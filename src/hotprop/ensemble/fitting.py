@@ -162,7 +162,7 @@ class Fit:
             errors = np.sqrt(
                 np.mean((chosen.logits - self.scored_examples.targets[chosen.rows]) ** 2, axis=0)
             )
-        return with_horizons(model, self.inputs, errors)
+        return with_horizons(model, self.inputs, errors, self.times, bool(self.options.init))
 
     def _with_scores(
         self, model: Model, method: str, rows: Array, logits: Floats, error_ratio: float = 1

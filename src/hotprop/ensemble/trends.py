@@ -10,7 +10,7 @@ import numpy as np
 
 from hotprop.encoding.clocks import find_clocks, with_horizon
 from hotprop.encoding.table import TableEncoding
-from hotprop.formulas import Floats
+from hotprop.formulas import Array, Floats
 from hotprop.model import Model
 
 MOMENTS, ROWS = 48, 16
@@ -20,12 +20,14 @@ TOLERATED_DRIFT = 0.5  # in logits, or in typical errors of a regression
 WINDOWS = {0.0: 0.7, 0.5: 0.85}
 
 
-def with_horizons(model: Model, inputs: Floats, errors: Floats | float) -> Model:
+def with_horizons(
+    model: Model, inputs: Floats, errors: Floats | float, given_times: Array | None, is_carried_on: bool
+) -> Model:
     """With rows flagged once a trend would have left the answers behind. `inputs` are training rows."""
     encoding = model.encoding
-    if not isinstance(encoding, TableEncoding):
+    if not isinstance(encoding, TableEncoding) or encoding.is_sparse:
         return model
-    for clock in find_clocks(encoding)[:MAX_CLOCKS]:
+    for clock in find_clocks(encoding, inputs, given_times)[:MAX_CLOCKS]:
         times = clock.read(inputs)
         order = np.argsort(times)
         moments = order[np.linspace(0, len(order) - 1, MOMENTS).astype(int)]
@@ -33,7 +35,8 @@ def with_horizons(model: Model, inputs: Floats, errors: Floats | float) -> Model
         rows[:, clock.inputs] = inputs[moments][:, clock.inputs].repeat(ROWS, axis=0)
         curves = model.logits_of_encoded(rows, threads=1).reshape(MOMENTS, ROWS, -1).mean(axis=1)
         slope = _steepest_trend(times[moments], curves / np.maximum(errors, 1e-3))
-        encoding = with_horizon(encoding, clock, times.max(), TOLERATED_DRIFT / slope if slope else None)
+        reach = TOLERATED_DRIFT / slope if slope else None
+        encoding = with_horizon(encoding, clock, times, reach, is_carried_on)
     return replace(model, encoding=encoding)
 
 
