@@ -119,6 +119,18 @@ def test_a_table_of_pixels_gives_the_same_model_as_idx_files(cli, digits, traine
     assert cli("evaluate", trained[0], "test.csv", "--json").json["test"] == trained[1]["test"]
 
 
+def test_carrying_on_finds_pixels_by_name(cli):
+    pixels = pl.DataFrame(IMAGES.reshape(-1, 64)).insert_column(0, pl.Series("label", LABELS))
+    pixels.write_csv("usual.csv")
+    pixels[:, ::-1].with_columns(writer=pl.lit("Ada")).write_csv("other.csv")
+    cli("train", "usual.csv", "-o", "first", "--image-shape", "8x8")
+    usual, other = (
+        cli("train", f"{name}.csv", "--init", "first", "-o", name, "--json").json["test"]
+        for name in ("usual", "other")
+    )
+    assert usual == other
+
+
 def test_bad_image_data_is_named(cli, digits):
     assert "holds no images" in cli("train", ".").error
     assert "--target is for tables" in cli("train", digits, "--target", "1").error

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hotprop.data.files import ReadOptions, TableFiles
 from hotprop.data.images.pictures import load
-from hotprop.data.names import Name
+from hotprop.data.names import Name, match_columns
 from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.images.encoding import as_images, pixel_schema
 from hotprop.encoding.labelled import Dataset, read_examples
@@ -145,6 +145,8 @@ def _prepare_tables(
         files.names, table.target, table.drop, table.categorical, table.weight, table.group, table.time
     )
     if shape := table.image_shape:
+        if init and (names := init.encoding.schema.names):  # pixels are found by name, as they are to predict
+            roles = replace(roles, inputs=match_columns(names, files.names))
         _check_pixel_columns(files, roles, table, math.prod(shape))
     if table.target in ((), []):
         log(f"With no `target`, the target is {files.names[roles.targets[0]]!r}.")
