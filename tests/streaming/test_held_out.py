@@ -61,6 +61,14 @@ def test_a_model_is_carried_on_from(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:On held-out rows")
+@pytest.mark.parametrize("rows", [300, 1500])
+def test_the_new_rows_may_have_one_class(tmp_path, rows):
+    first = fit(write(table(), tmp_path / "all"))
+    model = fit(write(table().head(rows), tmp_path / "new"), init=first)
+    assert model.classes_.tolist() == [0, 1] and model.record.rows == rows
+
+
+@pytest.mark.filterwarnings("ignore:On held-out rows")
 @pytest.mark.parametrize(("rate", "verdict"), [(1e-9, "too small"), (None, None), (0.25, "too large")])
 def test_the_rate_is_diagnosed(rate, verdict):
     X = np.random.default_rng(0).normal(size=(4096, 8))

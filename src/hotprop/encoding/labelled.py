@@ -74,9 +74,13 @@ class LabelledFiles:
         *,
         is_whole: bool,
         keep_spelling: bool = False,
+        known: TargetEncoding | None = None,
         tell: Callable[[int], None],
     ) -> None:
-        """With `is_whole`, the rows are held in memory. `tell` hears how many have been read so far."""
+        """With `is_whole`, the rows are held in memory. `tell` hears how many have been read so far.
+
+        `known` is the target of a model that training carries on from.
+        """
         self._roles = roles
         self._chunks: Iterable[Chunk] = [concatenate(list(within_limit(files)))] if is_whole else files
         special = [at for at in (*roles.targets, roles.weight, roles.time) if at is not None]
@@ -110,7 +114,9 @@ class LabelledFiles:
             for at, place in zip(numeric, map(surveyed.index, numeric), strict=True)
         }
         self.target = TargetEncoding.unscaled(names)
-        if is_classification:
+        if known and bool(known.classes) == is_classification:
+            self.target = _of_width(known, len(names))
+        elif is_classification:
             classes = [labels.classes_in_file(each, keep_spelling) for each in counts]
             if not keep_spelling:
                 for pair in zip(names, classes, strict=True):
@@ -157,6 +163,7 @@ class LabelledArray:
         categorical: Iterable[Name],
         groups: Array | None = None,
         times: Array | None = None,
+        known: TargetEncoding | None = None,
     ) -> None:
         self._keys = groups, times
         if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
@@ -167,9 +174,11 @@ class LabelledArray:
         if self._y.ndim not in (1, 2) or len(self._y) != len(X):
             raise ShapeError(f"X has {len(X)} rows, so y needs as many, but it has shape {self._y.shape}.")
         self._weights = None if weights is None else check_weights(weights, len(X))
-        self.target = TargetEncoding.fit(
-            y if self._weights is None else self._y[self._weights > 0], is_classification
-        )
+        if known and bool(known.classes) == is_classification:
+            self.target = _of_width(known, self._y[:1].size)
+        else:
+            counted = y if self._weights is None else self._y[self._weights > 0]
+            self.target = TargetEncoding.fit(counted, is_classification)
         survey = Survey(batch.X for batch in self.batches())
         self.rows = survey.rows
         self.schema = survey.schema(categorical)
@@ -219,6 +228,14 @@ def read_examples(
         None if weight is None else read_numbers(chunk, target.columns, column(target.columns), "weight")
     )
     return Dataset(chunk.select(range(len(special), chunk.width)), target.spelt(y_true), weights)
+
+
+def _of_width(known: TargetEncoding, columns: int) -> TargetEncoding:
+    if known.columns != columns:
+        raise SettingError(
+            f"The model in `init` predicts {known.columns} column(s), but {columns} are named."
+        )
+    return known
 
 
 def _true_columns(

@@ -22,7 +22,7 @@ from hotprop.formulas import Array
 from hotprop.model import Model
 from hotprop.model.model import Interval
 from hotprop.recipes.online import Learner
-from hotprop.recipes.streaming import fit_stream, is_worth_streaming, open_training_files, with_target_of_init
+from hotprop.recipes.streaming import fit_stream, is_worth_streaming, open_training_files
 from hotprop.recipes.tables import fit_table
 
 
@@ -48,10 +48,11 @@ class _TableEstimator(Estimator):
             None if given is None else ranks(given, name, len(data.X))
             for name, given in (("groups", data.groups), ("time", data.time))
         )
+        known = options.init.target if options.init else None
         array = LabelledArray(
-            data.X, data.y, data.sample_weight, is_classifier(self), options.categorical, groups, times
+            data.X, data.y, data.sample_weight, is_classifier(self), options.categorical, groups, times, known
         )
-        return fit_stream(with_target_of_init(array, options), options, validation=data.validation)
+        return fit_stream(array, options, validation=data.validation)
 
     def _fit_files(self, data: Dataset, options: Options) -> Model:
         targets = list(data.y) if isinstance(data.y, list | tuple) else [data.y]

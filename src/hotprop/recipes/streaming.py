@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from hotprop.ensemble.options import Options
 from hotprop.ensemble.problem import Problem, class_factors
 from hotprop.ensemble.sources import RecordLayout, Streamed
 from hotprop.ensemble.warm_start import check_init
-from hotprop.errors import DataError, SettingError
+from hotprop.errors import DataError
 from hotprop.formulas import Array, Floats
 from hotprop.model import Model
 from hotprop.recipes.tables import bins_for, chosen_recipe, fit_table, warn_of_findings
@@ -38,7 +38,6 @@ from hotprop.training.checkpoint import check_checkpoint
 from hotprop.training.progress import Reporter, reporting
 
 Labelled = LabelledFiles | LabelledArray
-Table = TypeVar("Table", LabelledFiles, LabelledArray)
 
 CELLS_WORTH_STREAMING = 100_000_000  # encoded, they take about 800 MB
 ENCODING_SHARE = 0.1  # of the progress bar
@@ -79,22 +78,11 @@ def open_training_files(
             files,
             roles,
             is_classification,
+            known=options.init.target if options.init else None,
             tell=lambda rows: report(0, f"reading, {rows:,} rows so far"),
             **reading,
         )
-    return with_target_of_init(table, options), started
-
-
-def with_target_of_init(table: Table, options: Options) -> Table:
-    """So that labels are read as the classes of the model that training carries on from."""
-    if (init := options.init) and bool(init.target.classes) == bool(table.target.classes):
-        if init.target.columns != table.target.columns:
-            raise SettingError(
-                f"The model in `init` predicts {init.target.columns} column(s), "
-                f"but {table.target.columns} are named."
-            )
-        table.target = init.target
-    return table
+    return table, started
 
 
 def fit_stream(
