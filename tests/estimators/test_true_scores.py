@@ -112,6 +112,15 @@ def test_oversampling_does_not_flatter_the_score():
     assert model.oof_scores_["auc"] == pytest.approx(model.evaluate(X[600:], y[600:])["auc"], abs=0.1)
 
 
+def test_very_many_copies_are_held_out_together_or_named():
+    X, y = numbers(100, columns=8)[0], noise(100) > 0
+    with pytest.warns(HotpropWarning, match="constant"):
+        assert classifier().fit(np.tile(X, (30, 1)), np.tile(y, 30)).oof_scores_["accuracy"] < 0.7
+    drawn = np.random.default_rng(0).integers(0, 100, 3000)
+    with pytest.warns(HotpropWarning, match="3,000 rows are repeats of only 100"):
+        classifier().fit(X[drawn], y[drawn])
+
+
 def test_copies_are_found_in_dense_sparse_and_pixel_rows():
     from scipy import sparse
 

@@ -8,11 +8,13 @@ import numpy as np
 from hotprop.checks import is_sparse
 from hotprop.engines.contract import Examples, Inputs
 from hotprop.formulas import Array
+from hotprop.wording import warn
 
 PARTS = 16  # a wide row is cut into this many, which then count as its columns
 MAX_CHANCE_REPEATS = 0.05  # how often a row would recur, were its columns independent, for it to be a copy
 MIN_AGREEMENT = 0.9  # copies have one target, where rows that are equal by chance often differ
-MIN_DISTINCT_ROWS, MAX_MEAN_COPIES = 30, 20  # past these, the table lists a few kinds of row again and again
+MIN_DISTINCT_ROWS = 30
+MAX_MEAN_COPIES = 20  # past this, the table may list a few kinds of row again and again, as new rows will
 
 
 def find_copies(examples: Examples) -> Array | None:
@@ -22,7 +24,7 @@ def find_copies(examples: Examples) -> Array | None:
     hashes = row_hashes(inputs)
     ordered = np.sort(hashes)
     distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
-    if distinct == count or distinct < max(MIN_DISTINCT_ROWS, count / MAX_MEAN_COPIES):
+    if distinct == count or distinct < MIN_DISTINCT_ROWS:
         return None
     _, first, kinds, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     targets = row_hashes(examples.targets)
@@ -32,6 +34,12 @@ def find_copies(examples: Examples) -> Array | None:
     is_suspect = is_unlikely & (sizes > 1)
     agrees = np.bincount(kinds, targets != targets[first][kinds]) == 0
     if not is_suspect.any() or agrees[is_suspect].mean() < MIN_AGREEMENT:
+        return None
+    if count > MAX_MEAN_COPIES * distinct and np.ptp(sizes):  # chance never repeats every row equally often
+        warn(
+            f"These {count:,} rows are repeats of only {distinct:,}, so the held-out scores are for repeats "
+            "of them. If new rows will differ, drop the copies, and give their counts as `sample_weight`."
+        )
         return None
     return np.where(is_unlikely[kinds], hashes, np.arange(count))
 
