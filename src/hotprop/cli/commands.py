@@ -60,6 +60,6 @@ def export(model: Path, output: Path) -> None:
 
 def draw(model: Path, port: int, no_browser: bool) -> None:
     from hotprop.draw import serve
-    from hotprop.workflows.inputs import find_model
+    from hotprop.storage.model_file import find_model
 
     serve(find_model(model)[0], port=port, open_browser=not no_browser)

@@ -57,6 +57,9 @@ class Text:
     def codes(self) -> Array:
         return self._distinct[1]
 
+    def is_filled(self) -> Array:
+        return np.asarray(np.array(list(map(bool, self.spellings)))[self.codes])
+
     def counts(self) -> Array:
         """How many rows have each spelling."""
         return np.bincount(self.codes, minlength=len(self.spellings))

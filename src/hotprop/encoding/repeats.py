@@ -35,7 +35,7 @@ def repeated_ids(values: Values) -> Iterator[str]:
                 cells = numbers[numbers % 1 == 0]
             else:
                 text = values.levels(at)
-                cells = text.codes[np.array(list(map(bool, text.spellings)))[text.codes]]
+                cells = text.codes[text.is_filled()]
             if MIN_GROUPS <= len(np.unique(cells)) <= len(cells) / MIN_MEAN_ROWS:
                 names.append(column.name)
     if names:

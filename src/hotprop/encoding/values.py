@@ -110,7 +110,7 @@ class Values:
 
     def _refuse_words(self, column: Column, found: Quantity) -> None:
         assert found.words
-        is_word = np.array(list(map(bool, found.words.spellings)))[found.words.codes] & np.isnan(found.values)
+        is_word = found.words.is_filled() & np.isnan(found.values)
         if is_word.any():
             row = int(is_word.argmax())
             cell = found.words.spellings[found.words.codes[row]]

@@ -109,7 +109,6 @@ class Streamed:
     sample_rows: Array  # their numbers in the table
     sample_groups: Array | None  # with no groups in the layout, these are the hashes of copies
     sample_times: Array | None
-    holds_out: bool = True  # False if the validation rows are not from this table
 
     @property
     def chunks(self) -> int:
@@ -155,9 +154,7 @@ class _ShardVisit:
         examples = self.examples
         batch_size = job.recipe.batch_size
         is_used = np.ones(len(examples.targets), bool) if examples.weights is None else examples.weights > 0
-        if self.source.holds_out:
-            is_used &= ~self._is_left_out(job)
-        rows = np.flatnonzero(is_used)
+        rows = np.flatnonzero(is_used & ~self._is_left_out(job))
         # A last batch of a few rows would jolt the weights after every shard, so a random few sit it out.
         # They are the same in each epoch, so that the epochs' losses can be compared.
         spare = len(rows) % batch_size

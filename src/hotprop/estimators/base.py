@@ -1,6 +1,5 @@
 """What the estimators share."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Self
@@ -22,7 +21,6 @@ from hotprop.formulas import Array, Floats
 from hotprop.formulas.activations import Activation
 from hotprop.formulas.optimizers import Optimizer
 from hotprop.model import Model
-from hotprop.model.subject import model_of
 from hotprop.saving import Saveable
 from hotprop.scores import ReliabilityCurve, reliability_curve
 from hotprop.training import History
@@ -76,7 +74,12 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
                 "validation must be a pair (X, y). Leave it out to have rows held out for you."
             )
         data = Dataset(X, y, sample_weight, groups, time, validation)
-        self._fit_data(data, replace(self._options(checkpoint, resume), init=_as_model(init)))
+        options = self._options(checkpoint, resume)
+        if init is not None:
+            from hotprop.storage.model_file import find_model
+
+            options = replace(options, init=find_model(init)[0])
+        self._fit_data(data, options)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -179,14 +182,6 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         return Options(
             **given, seed=int(seed), progress=bool(self.verbose), checkpoint=checkpoint, resume=resume
         )
-
-
-def _as_model(init: Any) -> Model | None:
-    if isinstance(init, str | os.PathLike):
-        from hotprop.storage.model_file import load
-
-        init = load(init)
-    return None if init is None else model_of(init)
 
 
 def _renumbered(model: Model, kept: Array | None) -> Model:

@@ -127,9 +127,7 @@ def fit_stream(
             fit = Fit(encoding, _problem(target, data, options), data.X, data, options, started)
             factors = None if class_weight is None else np.array([*class_weight.values()])
             together = fit.copies if data.groups is None else data.groups
-            fit.source = Streamed(
-                shards, layout, options.seed, factors, sampled, together, data.time, not validation
-            )
+            fit.source = Streamed(shards, layout, options.seed, factors, sampled, together, data.time)
             recipe = chosen_recipe(fit, encoding, table.rows)
             # Each member holds out as many rows as the recipe asks, so far as the sample and memory allow. A
             # group that is held out takes its rows outside the sample with it, so there the share stays.

@@ -1,6 +1,7 @@
 """Networks and models as data: an array for each layer, and a JSON description of everything else."""
 
 import json
+import os
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,14 +13,14 @@ from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.schema import Notation
 from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.targets import TargetEncoding
-from hotprop.errors import SettingError, require
+from hotprop.errors import ModelFileError, SettingError, require
 from hotprop.files import PathLike
 from hotprop.formulas.activations import ACTIVATIONS, find_activation
 from hotprop.formulas.architecture import Architecture, Parameters
 from hotprop.formulas.embedding import Embedding
 from hotprop.formulas.tasks import find_task
 from hotprop.model import Calibration, Model, Record, Residuals
-from hotprop.model.subject import fitted, networks_of
+from hotprop.model.subject import fitted, model_of, networks_of
 from hotprop.network import Network
 from hotprop.storage.container import VERSION, Tensors, damaged, read_tensors, write_tensors
 from hotprop.storage.labels import build_labels, describe_labels
@@ -105,6 +106,18 @@ def load(path: PathLike) -> Network | Model:
         return _build(tensors, version)
     except _MALFORMED as error:
         raise damaged(path, f"its parts don't fit together ({_cause(error)})") from error
+
+
+def find_model(given: object) -> tuple[Model, list[PathLike]]:
+    """A fitted estimator's model, a Model, or the one in a file. Also its file, if it has one."""
+    if not isinstance(given, str | os.PathLike):
+        return model_of(given), []
+    if not isinstance(model := load(given), Model):
+        raise ModelFileError(
+            f"{given} holds a bare Network, which knows nothing of columns, images or labels. "
+            "Use it from Python with hotprop.load, or inspect or export it."
+        )
+    return model, [given]
 
 
 def _cause(error: Exception) -> str:

@@ -12,13 +12,13 @@ from hotprop.errors import SettingError
 from hotprop.files import PathLike, check_outputs
 from hotprop.model import Model, evaluation
 from hotprop.model.evaluation import Evaluation
+from hotprop.storage.model_file import find_model
 from hotprop.workflows.inputs import (
     LabelledImages,
     Log,
     Paths,
     check_reads,
     find_data,
-    find_model,
     silent,
     take_settings,
 )

@@ -18,11 +18,9 @@ from hotprop.encoding.labels import class_indices, classes_in_file
 from hotprop.encoding.levels import SpellingCounts
 from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.targets import TargetEncoding
-from hotprop.errors import DataError, ModelFileError, SettingError
+from hotprop.errors import DataError, SettingError
 from hotprop.files import PathLike
 from hotprop.model import Model
-from hotprop.model.subject import model_of
-from hotprop.storage.model_file import load
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -61,18 +59,6 @@ def find_data(given: Paths, log: Log) -> Data:
                 f"Give one kind of data at a time, not {first.kind} ({first}) and {other.kind} ({other})."
             )
     return Data(first.kind, [path for data in (first, *others) for path in data.paths])
-
-
-def find_model(given: object) -> tuple[Model, list[PathLike]]:
-    """A fitted estimator's model, a Model, or the one in a file. Also its file, if it has one."""
-    if not isinstance(given, str | os.PathLike):
-        return model_of(given), []
-    if not isinstance(model := load(given), Model):
-        raise ModelFileError(
-            f"{given} holds a bare Network, which knows nothing of columns, images or labels. "
-            "Use it from Python with hotprop.load, or inspect or export it."
-        )
-    return model, [given]
 
 
 def check_reads(model: Model, data: Data) -> None:

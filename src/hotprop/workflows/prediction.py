@@ -21,6 +21,7 @@ from hotprop.errors import SettingError
 from hotprop.files import PathLike, check_outputs, replacing
 from hotprop.formulas import Array, Floats
 from hotprop.model import Model
+from hotprop.storage.model_file import find_model
 from hotprop.wording import printable, warn
 from hotprop.workflows.inputs import (
     Data,
@@ -28,7 +29,6 @@ from hotprop.workflows.inputs import (
     Paths,
     check_reads,
     find_data,
-    find_model,
     silent,
     take_settings,
 )

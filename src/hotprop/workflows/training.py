@@ -26,6 +26,7 @@ from hotprop.model import Model
 from hotprop.recipes.images import fit_images
 from hotprop.recipes.streaming import fit_stream, open_training_files
 from hotprop.recipes.tables import fit_table
+from hotprop.storage.model_file import find_model
 from hotprop.wording import listed, warn
 from hotprop.workflows.evaluation import Results, check_report, results_on, write_report
 from hotprop.workflows.inputs import (
@@ -35,7 +36,6 @@ from hotprop.workflows.inputs import (
     Paths,
     check_reads,
     find_data,
-    find_model,
     silent,
     take_settings,
 )
