@@ -15,6 +15,7 @@ _MODULES = {
     "estimators": ["Classifier", "ImageClassifier", "Regressor"],
     "formulas.activations": ["Activation"],
     "formulas.distortion": ["Distortion"],
+    "formulas.losses": ["Loss"],
     "formulas.optimizers": ["SGD", "Adam", "Optimizer"],
     "formulas.schedules": ["Schedule"],
     "model": ["Model"],

@@ -14,6 +14,7 @@ from hotprop.estimators import ImageClassifier as ImageClassifier
 from hotprop.estimators import Regressor as Regressor
 from hotprop.formulas.activations import Activation as Activation
 from hotprop.formulas.distortion import Distortion as Distortion
+from hotprop.formulas.losses import Loss as Loss
 from hotprop.formulas.optimizers import SGD as SGD
 from hotprop.formulas.optimizers import Adam as Adam
 from hotprop.formulas.optimizers import Optimizer as Optimizer

@@ -26,8 +26,15 @@ def check_inputs(X: Any, architecture: Architecture) -> Inputs:
         X = valid_csr(X) if is_sparse(X) else _as_array(X)
     if X.ndim != 2 or X.shape[1] != architecture.inputs:
         raise ShapeError(_wrong_shape(X.shape, architecture.inputs))
-    if X.dtype in READ_IN_PLACE:
-        return X
+    X = X if X.dtype in READ_IN_PLACE else _as_numbers(X, architecture)
+    if architecture.bag.width and type(X) is np.ndarray:  # a bag is read by its entries
+        from scipy.sparse import csr_array
+
+        return csr_array(X)
+    return X
+
+
+def _as_numbers(X: Inputs, architecture: Architecture) -> Inputs:
     if X.dtype.kind in "biufO":
         try:
             return X.astype(architecture.dtype)

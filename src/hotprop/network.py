@@ -19,6 +19,7 @@ from hotprop.formulas import Array, Floats
 from hotprop.formulas.activations import Activation, find_activation, initial_gain
 from hotprop.formulas.architecture import Architecture, LayerArrays, Parameters, Trace
 from hotprop.formulas.embedding import Embedding
+from hotprop.formulas.losses import Loss
 from hotprop.formulas.tasks import find_task
 from hotprop.saving import Saveable
 
@@ -31,6 +32,7 @@ class Network(Saveable):
     ((128, 784), (128,))
 
     `widths` runs from the inputs to the outputs. The network reads `X * input_scale + input_shift`.
+    A regression's `loss` is "squared_error" unless another name, or a `Loss`, is given.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class Network(Saveable):
         task: str,
         activation: str | Activation = "relu",
         *,
+        loss: str | Loss | None = None,
         seed: int | None = None,
         dtype: DTypeLike = "float32",
         input_scale: float = 1.0,
@@ -47,7 +50,7 @@ class Network(Saveable):
     ) -> None:
         architecture = Architecture(
             _whole_numbers(widths),
-            find_task(task),
+            find_task(task, loss),
             find_activation(activation),
             np.dtype(dtype),
             float(input_scale),
@@ -56,6 +59,12 @@ class Network(Saveable):
         )
         self._adopt(Parameters(architecture))
         self._randomize(np.random.default_rng(seed))
+
+    @classmethod
+    def untrained(cls, architecture: Architecture, seed: int) -> Self:
+        network = cls.from_parameters(Parameters(architecture))
+        network._randomize(np.random.default_rng(seed))
+        return network
 
     @classmethod
     def from_parameters(cls, parameters: Parameters) -> Self:
@@ -67,14 +76,16 @@ class Network(Saveable):
     @classmethod
     def from_sklearn(cls, mlp: Any) -> Self:
         """The network inside a fitted `MLPClassifier` or `MLPRegressor`. Class k is `mlp.classes_[k]`."""
-        tasks = {"identity": "regression", "softmax": "multiclass", "logistic": "multilabel"}
+        tasks = {"identity": "regression", "exp": "regression", "softmax": "multiclass", "logistic": "multilabel"}
         if getattr(mlp, "out_activation_", None) not in tasks:
-            raise SettingError("Pass a fitted MLPClassifier, or a fitted MLPRegressor with squared error.")
+            raise SettingError("Pass a fitted MLPClassifier, or a fitted MLPRegressor.")
         widths = [len(mlp.coefs_[0]), *map(len, mlp.intercepts_)]
         task = (
             "binary" if (mlp.out_activation_, widths[-1]) == ("logistic", 1) else tasks[mlp.out_activation_]
         )
-        network = cls(widths, task, mlp.activation.replace("logistic", "sigmoid"), dtype=mlp.coefs_[0].dtype)
+        activation = mlp.activation.replace("logistic", "sigmoid")
+        loss = "poisson" if mlp.out_activation_ == "exp" else None
+        network = cls(widths, task, activation, loss=loss, dtype=mlp.coefs_[0].dtype)
         network.weights = [weights.T for weights in mlp.coefs_]
         network.biases = mlp.intercepts_
         return network
@@ -170,8 +181,10 @@ class Network(Saveable):
             array[...] = merged[name]
         return Network.from_parameters(single)
 
-    def copy(self) -> "Network":
-        parameters = Parameters(self.architecture)
+    def copy(self, loss: str | Loss | None = None) -> "Network":
+        """With another loss, if one is given."""
+        architecture = self.architecture
+        parameters = Parameters(replace(architecture, task=find_task(self.task, loss)) if loss else architecture)
         parameters.flat[:] = self.parameters.flat
         return Network.from_parameters(parameters)
 
@@ -192,7 +205,9 @@ class Network(Saveable):
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return f"Network({self.widths}, task={self.task!r}, activation={self.architecture.activation.name!r})"
+        task, activation = self.architecture.task, self.architecture.activation.name
+        loss = "" if task == find_task(task.name) else f", loss={task.loss_name!r}"
+        return f"Network({self.widths}, task={task.name!r}, activation={activation!r}{loss})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.parameters, self.parameters.flat.flags.writeable)

@@ -1,6 +1,7 @@
 """One seed gives one random network, data layout and set of options, on which the engines must agree."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 from core.guarded import guard_the_engine, guarded
@@ -11,7 +12,7 @@ from scipy import sparse
 import hotprop
 from hotprop.engines.native import input_layout, prediction
 from hotprop.formulas.architecture import Parameters
-from hotprop.formulas.embedding import Embedding, Lookup
+from hotprop.formulas.embedding import Bag, Embedding, Lookup, Selection
 
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "u1", "u1", "?", "i1", "i2", "u2", "i4", "u4", "i8", "u8"]
 
@@ -30,6 +31,7 @@ class Case:
                 for _ in range(random.integers(0, 6))
             ]
             embedding = Embedding(0 if lookups and self.chance(0.2) else self.size(40), tuple(lookups))
+            embedding = self.with_selection_and_bag(embedding, np.random.default_rng([seed, 1]))
             columns = embedding.inputs
         elif self.chance(0.25):
             shape = self.size(9) + 1, self.size(9) + 1, self.pick([1, 1, 2, 3])
@@ -39,13 +41,15 @@ class Case:
             )
         hidden = [self.size(200) for _ in range(random.integers(0, 4))]
         widths = [embedding.outputs if embedding else columns, *hidden, outputs_for(task, self.size(70))]
+        if embedding and embedding.bag.size and self.kind != "ready":
+            self.kind = "unscaled"
         self.net = hotprop.Network(
             widths,
             task,
             self.pick(ACTIVATIONS),
             seed=seed,
             embedding=embedding,
-            input_scale=1 if self.kind == "ready" else self.pick([0.5, -0.3, 1]),
+            input_scale=1 if self.kind in ("ready", "unscaled") else self.pick([0.5, -0.3, 1]),
             input_shift=self.pick([0, 0.25]) if self.kind == "any" else 0,
         )
         self.net.parameters.flat += 0.02 * random.standard_normal(self.net.architecture.size, np.float32)
@@ -70,6 +74,16 @@ class Case:
             "label_smoothing": 0 if task == "regression" else self.pick([0, 0.1]),
             "distortion": distortion,
         }
+
+    def with_selection_and_bag(self, embedding, random):
+        if random.random() < 0.5:
+            among = int(random.integers(1, 50))
+            columns = tuple(random.integers(among, size=embedding.inputs).tolist())
+            embedding = replace(embedding, selection=Selection(among, columns, not embedding.lookups))
+        if random.random() < 0.5:
+            bag = Bag(int(random.integers(1, 40)), int(random.choice([0, 1, 4, 7, 16, 17, 33])))
+            embedding = replace(embedding, bag=bag)
+        return embedding
 
     def chance(self, share):
         return bool(self.random.random() < share)

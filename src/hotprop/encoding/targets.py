@@ -19,7 +19,7 @@ from hotprop.encoding.survey import Survey
 from hotprop.errors import HotpropError, LabelError, SettingError, ShapeError, require
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.metrics import Decision
-from hotprop.formulas.tasks import Task, find_task
+from hotprop.formulas.tasks import Regression, Task, find_task
 
 MAX_OUTPUTS = 10_000  # classes, labels or numeric targets
 
@@ -80,11 +80,9 @@ class TargetEncoding:
         """With the centre and scale of these rows, if it is a regression."""
         if self.classes:
             return self
-        values = tamed(y_true)
-        size = np.maximum(abs(values).max(axis=0), np.finfo(float).tiny)  # so that squares can't overflow
-        centre, spread = (values / size).mean(axis=0), (values / size).std(axis=0)
-        scale = np.where(spread > 0, spread, np.finfo(float).eps) * size
-        return replace(self, centre=tuple((centre * size).tolist()), scale=tuple(scale.tolist()))
+        assert isinstance(self.task, Regression)
+        centre, scale = self.task.formula.scaling(tamed(y_true))
+        return replace(self, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
 
     def with_usual_positive(self, y_true: Array) -> "TargetEncoding":
         """Of two classes, the positive one is that whose label says yes, or else the rarer in `y_true`."""

@@ -14,8 +14,8 @@ ROWS_AT_ONCE = 1024  # bounds the memory that prediction needs
 
 def forward(parameters: Parameters, x: Floats, masks: Sequence[Floats] = ()) -> Trace:
     """z = h Wᵀ + b and h = φ(z), layer by layer. `masks` are the hidden layers' dropout factors."""
-    architecture, named = parameters.architecture, parameters.named
-    h = architecture.embedding.forward(x, named["scales"], named["tables"]) if architecture.embedding else x
+    architecture = parameters.architecture
+    h = architecture.embedding.forward(x, parameters.named) if architecture.embedding else x
     trace = Trace([], [h])
     for layer, (W, b) in enumerate(zip(parameters.weights, parameters.biases, strict=True)):
         z = h @ W.T + b
@@ -43,8 +43,8 @@ def backward(
             dh = (dz @ parameters.weights[layer]) * mask
             dz = dh * architecture.activation.slope(trace.preactivations[layer - 1], h)
     if architecture.embedding:
-        scales, tables = architecture.embedding.backward(x, dz @ parameters.weights[0])
-        gradients.named["scales"][:], gradients.named["tables"][:] = scales, tables
+        for name, gradient in architecture.embedding.backward(x, dz @ parameters.weights[0]).items():
+            gradients.named[name][:] = gradient
     return gradients
 
 
@@ -72,20 +72,21 @@ class Trainer:
         )
         weights = 1 if examples.weights is None else examples.weights[rows, np.newaxis]
         if config.distortion:
-            uniform = _uniform(~key, len(x), len(config.distortion.fields))
+            uniform = _uniform(~key, len(rows), len(config.distortion.fields))
             x = config.distortion.apply(x, (2 * uniform - 1) * steps.distortion[step])
-        masks = self._dropout_masks(key, len(x), steps.dropout[step]) if config.has_dropout else []
+        masks = self._dropout_masks(key, len(rows), steps.dropout[step]) if config.has_dropout else []
 
         trace = forward(self.parameters, x, masks)
         losses, dz = architecture.task.score(trace.logits, y, config.label_smoothing, architecture.outputs)
-        gradients = backward(self.parameters, x, trace, dz * weights / len(x), masks)
+        gradients = backward(self.parameters, x, trace, dz * weights / len(rows), masks)
         for name, row in zip(
             architecture.shapes, steps.updates[step].astype(architecture.dtype), strict=True
         ):
             parameter, *state = arrays = [part.named[name] for part in (self.parameters, *self.state)]
             updated = config.optimizer.update(parameter, gradients.named[name], state, row)
+            touched = np.unique(x[:, -len(parameter) :].indices) if name == "bag" else slice(None)
             for array, values in zip(arrays, updated, strict=True):
-                array[...] = values
+                array[touched] = values[touched]
         self.steps_taken += 1
         return np.asarray((losses * weights)[:, 0])
 
@@ -126,10 +127,12 @@ class Predictor:
         return np.concatenate([pick(self.trace(X[start : start + ROWS_AT_ONCE])) for start in starts])
 
 
-def _read(architecture: Architecture, rows: Inputs) -> Floats:
-    dense = rows if isinstance(rows, np.ndarray) else rows.toarray()
-    x: Floats = dense.astype(architecture.dtype) * architecture.input_scale + architecture.input_shift
-    if not np.isfinite(x).all():
+def _read(architecture: Architecture, rows: Inputs) -> Inputs:
+    """Dense rows, unless they end in a bag."""
+    x = rows.astype(architecture.dtype)
+    if not architecture.bag.size:
+        x = (x if isinstance(x, np.ndarray) else x.toarray()) * architecture.input_scale + architecture.input_shift
+    if not np.isfinite(x if isinstance(x, np.ndarray) else x.data).all():
         raise NotFiniteError
     return x
 

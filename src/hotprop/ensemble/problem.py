@@ -52,7 +52,7 @@ class Problem:
     @cached_property
     def constant_logits(self) -> Floats:
         task, outputs = self.target.task, self.target.outputs
-        mean = task.mean_target(self.target.scaled(self.y_true), outputs, self.weights)
+        mean = task.best_constant(self.target.scaled(self.y_true), outputs, self.weights)
         if task.is_classification:  # one more row, shared among the classes, so that none is ruled out
             mean = task.smooth(mean, 1 / (len(self.rows) + 1), outputs)
         return task.constant_logits(mean)

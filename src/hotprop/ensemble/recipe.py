@@ -10,7 +10,8 @@ from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import StepConfig
 from hotprop.ensemble.options import Options
 from hotprop.formulas import Array, Floats
-from hotprop.formulas.activations import Activation
+from hotprop.formulas.activations import Activation, find_activation
+from hotprop.formulas.architecture import Architecture
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.embedding import Embedding
 from hotprop.formulas.optimizers import OPTIMIZERS, SGD, Optimizer
@@ -110,15 +111,16 @@ class Recipe:
 
     def new_network(self, target: TargetEncoding, constant_logits: Floats, seed: int) -> Network:
         """It starts out giving the best constant answer."""
-        network = Network(
-            [self.inputs, *self.hidden, target.outputs],
-            target.task.name,
-            self.activation,
-            seed=seed,
-            input_scale=self.input_scale,
-            input_shift=self.input_shift,
-            embedding=self.embedding,
+        architecture = Architecture(
+            (self.inputs, *self.hidden, target.outputs),
+            target.task,
+            find_activation(self.activation),
+            np.dtype(np.float32),
+            self.input_scale,
+            self.input_shift,
+            self.embedding,
         )
+        network = Network.untrained(architecture, seed)
         random = np.random.default_rng([seed, 1])
         for weights, biases in zip(network.weights[:-1], network.biases[:-1], strict=True):
             weights *= self.weight_gain

@@ -12,7 +12,7 @@ import numpy as np
 from hotprop.errors import SettingError, ShapeError
 from hotprop.formulas import Floats
 from hotprop.formulas.activations import Activation
-from hotprop.formulas.embedding import TABLE_WIDTH, Embedding
+from hotprop.formulas.embedding import Bag, Embedding
 from hotprop.formulas.tasks import Task
 
 MAX_PARAMETERS, MAX_LAYERS = 1_000_000_000, 1000
@@ -42,6 +42,8 @@ class Architecture:
                 f"The embedding gives {self.embedding.outputs} inputs, "
                 f"but the first width is {self.widths[0]}."
             )
+        if self.bag.size and (self.input_scale, self.input_shift) != (1, 0):
+            raise SettingError("A network with a bag can't scale or shift its inputs.")
         if self.dtype not in (np.float32, np.float64):
             raise SettingError(f'dtype must be "float32" or "float64", not {self.dtype}.')
         # Kernels count on 0 × input_scale being 0.
@@ -57,6 +59,10 @@ class Architecture:
         """The number of columns of X."""
         return self.embedding.inputs if self.embedding else self.widths[0]
 
+    @cached_property
+    def bag(self) -> Bag:
+        return self.embedding.bag if self.embedding else Bag()
+
     @property
     def outputs(self) -> int:
         return self.widths[-1]
@@ -67,10 +73,7 @@ class Architecture:
         shapes: dict[str, tuple[int, ...]] = {}
         for layer, (inputs, units) in enumerate(pairwise(self.widths)):
             shapes |= {f"weights.{layer}": (units, inputs), f"biases.{layer}": (units,)}
-        if self.embedding:
-            rows = int(self.embedding.tables.size.sum())
-            shapes |= {"scales": (self.embedding.values,), "tables": (rows, TABLE_WIDTH)}
-        return shapes
+        return shapes | (self.embedding.shapes if self.embedding else {})
 
     @cached_property
     def size(self) -> int:

@@ -4,11 +4,13 @@
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from hotprop.formulas import Array, Floats
+from hotprop.formulas.losses import FORGOTTEN, SQUARED_ERROR, TINY, Loss
 from hotprop.scores import area_under_roc, calibration_error
 
 Scores = dict[str, Floats | float]  # one with an entry for each output stands for their mean
@@ -68,7 +70,12 @@ class Metrics(ABC):
         return bool(rows.mean(gains) > SIGNIFICANT * standard_error)
 
 
+@dataclass(frozen=True)
 class RegressionMetrics(Metrics):
+    """A model is compared with a constant by its own loss, since a quantile may well have a large RMSE."""
+
+    loss: Loss
+
     def choices(self, output: Floats, decision: Decision) -> Array:
         return output
 
@@ -81,18 +88,36 @@ class RegressionMetrics(Metrics):
         scores: Scores = {"rmse": np.sqrt(squares), "mae": rows.mean(abs(rows.output - rows.y_true))}
         if variance.all():
             scores["r2"] = 1 - squares / variance
-        return scores
+        return scores | self._own_score(rows, rows.output)
 
     def constant_scores(self, rows: Scored, decision: Decision) -> Scores:
         median = np.quantile(rows.y_true, 0.5, axis=0, weights=rows.weights, method="inverted_cdf")
         variance = rows.mean(self.constant_losses(rows))
-        return {"rmse": np.sqrt(variance), "mae": rows.mean(abs(rows.y_true - median)), "r2": 0}
+        scores: Scores = {"rmse": np.sqrt(variance), "mae": rows.mean(abs(rows.y_true - median)), "r2": 0}
+        return scores | self._own_score(rows, None)
 
     def gains(self, rows: Scored) -> Floats:
         """Each target counts alike, whatever its unit."""
-        variance = np.maximum(rows.mean(self.constant_losses(rows)), np.finfo(float).tiny)
+        loss = self.loss if self._suits(rows) else SQUARED_ERROR
+        centre, scale = loss.scaling(rows.y_true)
+        y, output = (rows.y_true - centre) / scale, (rows.output - centre) / scale
         with np.errstate(over="ignore"):
-            return np.asarray((super().gains(rows) / variance).clip(-1e100))
+            constant, model = (
+                loss.function(loss.logits(each) + 0 * y, y)
+                for each in (loss.best_constant(y, rows.weights), output)
+            )
+            return np.asarray(((constant - model) / np.maximum(abs(rows.mean(constant)), TINY)).clip(-1e100))
+
+    def _suits(self, rows: Scored) -> bool:
+        return self.loss not in FORGOTTEN.values() and not self.loss.refuses(rows.y_true).any()
+
+    def _own_score(self, rows: Scored, output: Floats | None) -> Scores:
+        """Of the best constant, if there is no output."""
+        loss = self.loss
+        if not (loss.score and self._suits(rows)):
+            return {}
+        output = loss.best_constant(rows.y_true, rows.weights) if output is None else output
+        return {loss.score: rows.mean(loss.function(loss.logits(output), rows.y_true))}
 
 
 class ClassMetrics(Metrics):

@@ -1,7 +1,8 @@
 """The four tasks. Each ties together an output function, a label format, a loss and its scores."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from hotprop.errors import LabelError, SettingError, ShapeError
 from hotprop.formulas import Array, Floats, Value
 from hotprop.formulas.activations import sigmoid
+from hotprop.formulas.losses import FORGOTTEN, SQUARED_ERROR, Loss, find_loss
 from hotprop.formulas.metrics import (
     BinaryMetrics,
     Metrics,
@@ -47,6 +49,15 @@ class Task(ABC):
     has_class_indices: ClassVar[bool] = False
 
     @property
+    def loss_name(self) -> str:
+        return "cross_entropy"
+
+    @property
+    def is_forgotten(self) -> bool:
+        """Whether its loss was a custom one, which a file could not keep."""
+        return False
+
+    @property
     def is_binary(self) -> bool:
         return self.is_yes_or_no and self.has_one_class
 
@@ -74,9 +85,9 @@ class Task(ABC):
     def decide(self, output: Floats) -> Array:
         """From the output function's values to predictions, in the labels' format."""
 
-    def constant_logits(self, mean_target: Floats) -> Floats:
-        """The logits of the best answer that ignores the inputs."""
-        share = np.clip(mean_target, 1e-12, 1 - 1e-12)
+    def constant_logits(self, constant: Floats) -> Floats:
+        """The logits that give this output."""
+        share = np.clip(constant, 1e-12, 1 - 1e-12)
         return np.log(share / (1 - share))
 
     @abstractmethod
@@ -101,7 +112,8 @@ class Task(ABC):
         """`targets` with a column an output, as `loss` takes them."""
         return targets
 
-    def mean_target(self, targets: Array, outputs: int, weights: Floats | None = None) -> Floats:
+    def best_constant(self, targets: Array, outputs: int, weights: Floats | None = None) -> Floats:
+        """The best output that ignores the inputs."""
         return np.asarray(np.average(targets.astype(np.float64), axis=0, weights=weights))
 
     def losses(self, logits: Floats, targets: Array) -> Floats:
@@ -130,21 +142,40 @@ class Task(ABC):
         return find_task, (self.name,)
 
 
+@dataclass(frozen=True)
 class Regression(Task):
+    """Each output has the same loss, and an example's loss is their mean."""
+
+    formula: Loss = SQUARED_ERROR
+
     name = "regression"
     title = "Regression"
-    link = "identity"
-    metrics = RegressionMetrics()
     is_classification = False
 
+    @property
+    def loss_name(self) -> str:
+        return self.formula.name
+
+    @property
+    def is_forgotten(self) -> bool:
+        return self.formula in FORGOTTEN.values()
+
+    @property
+    def link(self) -> str:  # type: ignore[override]
+        return "exp" if self.formula.link == "log" else "identity"
+
+    @property
+    def metrics(self) -> Metrics:  # type: ignore[override]
+        return RegressionMetrics(self.formula)
+
     def output(self, z: Value) -> Value:
-        return z
+        return self.formula.prediction(z)
 
     def loss(self, z: Value, y: Value, outputs: Value) -> Value:
-        return row_sum((z - y) ** 2) / outputs
+        return row_sum(self.formula.function(z, y)) / outputs
 
     def gradient(self, z: Value, y: Value, outputs: Value) -> Value:
-        return 2 * (z - y) / outputs
+        return self.formula.slope(z, y) / outputs
 
     def smooth(self, y: Value, amount: Value, outputs: Value) -> Value:
         return y
@@ -152,11 +183,23 @@ class Regression(Task):
     def decide(self, output: Floats) -> Array:
         return output[:, 0] if output.shape[1] == 1 else output
 
-    def constant_logits(self, mean_target: Floats) -> Floats:
-        return mean_target
+    def best_constant(self, targets: Array, outputs: int, weights: Floats | None = None) -> Floats:
+        return self.formula.best_constant(targets.astype(np.float64), weights)
+
+    def constant_logits(self, constant: Floats) -> Floats:
+        return self.formula.logits(constant)
 
     def check_outputs(self, outputs: int) -> None:
         """Any number will do."""
+
+    def targets(self, labels: Any, outputs: int) -> Array:
+        y = super().targets(labels, outputs)
+        rule = "0 or more" if self.formula.takes_zero else "above 0"
+        _refuse(y, self.formula.refuses(y), f"the loss {self.formula.name!r} needs targets that are {rule}")
+        return y
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find_task, (self.name, self.formula)
 
 
 class Multilabel(Task):
@@ -217,8 +260,8 @@ class Multiclass(Task):
     def decide(self, output: Floats) -> Array:
         return np.asarray(output.argmax(axis=1))
 
-    def constant_logits(self, mean_target: Floats) -> Floats:
-        return np.log(np.maximum(mean_target, 1e-12))
+    def constant_logits(self, constant: Floats) -> Floats:
+        return np.log(np.maximum(constant, 1e-12))
 
     def check_outputs(self, outputs: int) -> None:
         if outputs < 2:
@@ -251,7 +294,7 @@ class Multiclass(Task):
     def target_rows(self, targets: Array, outputs: int) -> Array:
         return np.asarray(targets == np.arange(outputs))
 
-    def mean_target(self, targets: Array, outputs: int, weights: Floats | None = None) -> Floats:
+    def best_constant(self, targets: Array, outputs: int, weights: Floats | None = None) -> Floats:
         counts = np.bincount(targets[:, 0].astype(np.int64), weights, minlength=outputs)
         return np.asarray(counts / counts.sum())
 
@@ -259,10 +302,17 @@ class Multiclass(Task):
 TASKS: dict[str, Task] = {task.name: task for task in (Regression(), Binary(), Multiclass(), Multilabel())}
 
 
-def find_task(name: str) -> Task:
+_regression = lru_cache(maxsize=32)(Regression)  # so that a loss is traced once
+
+
+def find_task(name: str, loss: str | Loss | None = None) -> Task:
     if name not in TASKS:
         raise SettingError(f"Unknown task {name!r}. Choose from {', '.join(TASKS)}.")
-    return TASKS[name]
+    if loss is None:
+        return TASKS[name]
+    if TASKS[name].is_classification:
+        raise SettingError(f"`loss` is for regression, but this task is {name}, which uses cross-entropy.")
+    return _regression(find_loss(loss))
 
 
 def _numbers(labels: Any) -> Array:

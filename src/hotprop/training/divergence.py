@@ -137,7 +137,7 @@ class _ReferenceLosses:
     def constant(self) -> float:
         """The loss of the best answer that ignores the inputs."""
         task, (_, targets, weights) = self.task, self.examples
-        mean = task.mean_target(targets, self.architecture.outputs, weights)[np.newaxis]
+        mean = task.best_constant(targets, self.architecture.outputs, weights)[np.newaxis]
         logits = task.constant_logits(mean)
         if task.is_classification:  # cross-entropy is linear in the targets
             return float(task.loss(logits, mean, self.architecture.outputs)[0, 0])
@@ -150,15 +150,7 @@ class _ReferenceLosses:
 
     def _upper_quartile_loss(self, seed: int) -> float:
         architecture, (inputs, targets, _) = self.architecture, self.examples
-        net = Network(
-            architecture.widths,
-            architecture.task.name,
-            architecture.activation,
-            seed=seed,
-            input_scale=architecture.input_scale,
-            input_shift=architecture.input_shift,
-            embedding=architecture.embedding,
-        )
+        net = Network.untrained(architecture, seed)
         try:
             logits = net.logits(inputs[self.sample], engine="numpy").astype(np.float64)
         except DataError:  # training names such a row, if it ever uses it

@@ -10,6 +10,7 @@ import numpy as np
 
 from hotprop.checks import is_sparse
 from hotprop.formulas.activations import Activation
+from hotprop.formulas.losses import Loss
 from hotprop.formulas.tasks import Task
 
 BYTES_AT_ONCE = 2**22  # so that a memory-mapped or strided array is never copied whole
@@ -49,7 +50,9 @@ def _parts(value: Any) -> Iterable[Any] | None:
         rows = value.tocsr()
         return rows.shape, rows.data, rows.indices, rows.indptr
     if isinstance(value, Task):
-        return [value.name]
+        return [value.name, getattr(value, "formula", None)]
+    if isinstance(value, Loss):
+        return value.link, np.round(1.0 * value.slope(PROBES, PROGRESS[: len(PROBES)]), 6)
     if isinstance(value, Activation):  # a function is known by its values
         with np.errstate(all="ignore"):
             h = value.function(PROBES)

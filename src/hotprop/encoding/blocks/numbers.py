@@ -26,21 +26,14 @@ from hotprop.encoding.values import Values
 from hotprop.errors import require
 from hotprop.formulas import Array, Floats, Value
 from hotprop.formulas.embedding import Lookup
+from hotprop.formulas.scaling import LIMIT, scaled
 
-LIMIT = 3.0  # no scaled value goes beyond this
-SATURATED = 1e6  # as good as infinite, yet safe to square
 MAX_BINNED = 200  # with more columns none gets a table, as tables make the first layer five times as large
 UNUSUAL_SHARE = 0.1  # of a column's sizes, at each end; a changed scale puts most sizes twice as far out
 FAR_SHARE = 0.009  # of ordinary sizes may be `FAR` times as far out again, so three such rows are telling
 FAR = 5
 MAX_WILD_CELLS = 3
 MIN_RANGE_CELLS = 5  # fewer filled cells, among missing ones, show nothing of a column's range
-
-
-def scaled(x: Value, centre: Value, scale: Value) -> Value:
-    """z / sqrt(1 + z²/9), where z = (x - centre) / scale: close to z near the centre, and never past ±3."""
-    z = np.minimum(np.maximum((x - centre) / scale, -SATURATED), SATURATED)
-    return z / np.sqrt(1 + z * z * (1 / LIMIT**2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from hotprop.encoding.blocks.block import MIN_TELLING_ROWS, allowed_false_alarms, are_most, rescaled
-from hotprop.encoding.blocks.numbers import UNUSUAL_SHARE, NumberBlock, least_margin, plausible_range, scaled
+from hotprop.encoding.blocks.numbers import UNUSUAL_SHARE, NumberBlock, least_margin, plausible_range
 from hotprop.encoding.schema import Schema
 from hotprop.encoding.statistics import LARGEST
 from hotprop.encoding.values import Values
 from hotprop.errors import require
 from hotprop.formulas import Array, Floats
+from hotprop.formulas.scaling import scaled
 
 FAR_RATIO = 30  # to a column's geometric mean
 

@@ -20,4 +20,9 @@ def unsupported_reason(architecture: Architecture) -> str | None:
         _ = architecture.activation.graph
     except UntraceableError as error:
         return f"the activation can't be compiled ({error})"
+    try:
+        if architecture.task.loss_name == "custom" and not architecture.task.is_forgotten:
+            _ = architecture.task.score_graph
+    except UntraceableError as error:
+        return f"the loss can't be compiled ({error})"
     return None

@@ -7,14 +7,17 @@ import numpy as np
 
 from hotprop.engines.native.arena import Address, MatrixRef
 from hotprop.engines.native.input_layout import InputLayout
-from hotprop.engines.native.kernels import embedding, layers, pack
+from hotprop.engines.native.kernels import bag, embedding, layers, pack
 from hotprop.engines.native.kernels.calling import Setting
+from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.kernels.sparse import sparse_row_floats
 from hotprop.engines.native.products import Operands, SparseOperands, product_stage
 from hotprop.engines.native.program import Program
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Floats
 from hotprop.formulas.architecture import Architecture
+from hotprop.formulas.embedding import Selection
+from hotprop.formulas.scaling import RELAXED
 from hotprop.formulas.tracing import Graph, trace
 
 IDENTITY = trace(lambda z: [z], inputs=1)
@@ -37,11 +40,10 @@ class ForwardPlan:
             program.arena.matrix(batch_size, width, f"h[{layer}]")
             for layer, width in enumerate((first, *units))
         ]
-        self.x = (
-            program.arena.matrix(batch_size, self.architecture.inputs, "x")
-            if self.architecture.embedding
-            else self.h[0]
-        )
+        self.columns = self.architecture.inputs - self.architecture.bag.size
+        self.x = self.h[0]  # the batch's rows as they are gathered, less any bag
+        if self.architecture.embedding:
+            self.x = program.arena.matrix(batch_size, self.columns, "x")
         self.own_inputs: list[MatrixRef] = []  # if each thread has a copy of the batch, in place of `x`
         self.dense = Operands(program, batch_size, max(self.architecture.widths))
         self.operands = [self.dense] * len(units)
@@ -59,7 +61,7 @@ class ForwardPlan:
         if layout.index_dtype:
             kernel = pack.gather_csr
             options["index_dtype"] = layout.index_dtype.name
-        self.program.call(thread, kernel, rows=rows, columns=self.architecture.inputs, x=into, **options)
+        self.program.call(thread, kernel, rows=rows, columns=self.columns, x=into, **options)
 
     def as_seen_by(self, thread: int, matrix: MatrixRef) -> MatrixRef:
         return self.own_inputs[thread] if self.own_inputs and matrix == self.x else matrix
@@ -67,6 +69,8 @@ class ForwardPlan:
     def embed(self) -> None:
         if not (architecture := self.architecture.embedding):
             return
+        if architecture.selection:
+            self._choose_columns(architecture.selection)
         scales = self.weights.embedding_arrays["scales"].values
         tables = self.weights.table_range(range(len(architecture.tables.size)))
         for thread, rows in self.program.row_stage(self.batch_size):
@@ -83,6 +87,30 @@ class ForwardPlan:
             self.program.call(
                 thread, embedding.scale, rows=rows, x=self.x, columns=architecture.values, scales=scales, h=h
             )
+            if architecture.bag.width:
+                table = self.weights.embedding_arrays["bag"].values
+                sums = h.at(0, architecture.values)
+                self.program.call(thread, bag.add_up, rows=rows, table=table, h=sums, **self.bag_arguments())
+
+    def bag_arguments(self) -> dict[str, Any]:
+        assert self.layout.index_dtype
+        return {
+            "bag": Record(bag.BagShape, first=self.columns, width=self.architecture.bag.width),
+            "dtype": self.layout.dtype.name,
+            "index_dtype": self.layout.index_dtype.name,
+        }
+
+    def _choose_columns(self, selection: Selection) -> None:
+        """From here on, `x` holds only those."""
+        arena = self.program.arena
+        count = len(selection.columns)
+        columns = np.zeros(self.program.target.padded(count), np.int64)
+        columns[:count] = selection.columns
+        source, self.x = self.x, arena.matrix(self.batch_size, count, "selected")
+        arguments = {"source": source, "columns": arena.copy_of(columns, "selection"), "count": count}
+        formula = RELAXED if selection.is_relaxed else IDENTITY
+        for thread, rows in self.program.row_stage(self.batch_size):
+            self.program.call(thread, embedding.choose_columns, rows=rows, x=self.x, formula=formula, **arguments)
 
     def layer_calls(self, layer: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
         """For each piece of a product: its thread, its first unit, and the forward kernels' arguments."""

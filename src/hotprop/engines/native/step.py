@@ -8,7 +8,7 @@ from hotprop.engines.contract import StepConfig
 from hotprop.engines.native.arena import Address, MatrixRef
 from hotprop.engines.native.forward import IDENTITY, ForwardPlan
 from hotprop.engines.native.input_layout import InputLayout
-from hotprop.engines.native.kernels import distortion, embedding, layers, outputs, sparse, updates
+from hotprop.engines.native.kernels import bag, distortion, embedding, layers, outputs, sparse, updates
 from hotprop.engines.native.kernels.calling import Setting
 from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.products import (
@@ -261,16 +261,33 @@ class StepPlan(ForwardPlan):
                 tables=self.weights.table_range(program.share(len(architecture.tables.size), thread)),
                 gradients=gradients["tables"],
             )
+        if architecture.bag.width:
+            self._update_bag(architecture)
         for thread in program.stage():
-            for name, (values, slot_stride) in self.weights.embedding_arrays.items():
+            for name in sizes:
                 program.call(
                     thread,
                     updates.update_from,
                     gradients=gradients[name],
                     span=program.share(sizes[name], thread, lanes),
-                    parameters=self._trainable(name, values, slot_stride),
+                    parameters=self._trainable(name, *self.weights.embedding_arrays[name]),
                     rule=self.rule,
                 )
+
+    def _update_bag(self, architecture: Embedding) -> None:
+        """On one thread, since any example may touch any row."""
+        arena = self.program.arena
+        size, width = architecture.bag.size, architecture.bag.width
+        self.program.call(
+            0,
+            bag.update_touched,
+            dh=self.dz[0].at(0, architecture.outputs - width),
+            gradients=arena.floats(size * width, "d_bag"),
+            is_touched=arena.floats(size, "is_touched"),
+            parameters=self._trainable("bag", *self.weights.embedding_arrays["bag"]),
+            rule=self.rule,
+            **self.bag_arguments(),
+        )
 
     def _trainable(self, name: str, values: Address, slot_stride: int) -> Record:
         return Record(updates.Trainable, values=values, slot_stride=slot_stride, settings=self.settings[name])

@@ -79,8 +79,8 @@ class Weights:
                 weights = MatrixRef(arena.floats(slot_stride * (1 + slots), name), width)
                 self.layers[-1].append(Panel(part, weights, weights.at(inputs), slot_stride))
         self.embedding_arrays: dict[str, EmbeddingArray] = {}
-        for name in ("scales", "tables") if architecture.embedding else ():
-            slot_stride = odd_lines(int(np.prod(architecture.shapes[name])))
+        for name, shape in architecture.embedding.shapes.items() if architecture.embedding else ():
+            slot_stride = odd_lines(math.prod(shape) + target.lanes * (name == "bag"))  # read by the vector
             values = arena.floats(slot_stride * (1 + slots), name)
             self.embedding_arrays[name] = EmbeddingArray(values, slot_stride)
         if architecture.embedding:

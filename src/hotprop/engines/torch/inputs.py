@@ -5,9 +5,11 @@ import torch
 from torch import Tensor
 
 from hotprop.engines.torch.operations import Backend, split
+from hotprop.errors import SettingError
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.embedding import TABLE_WIDTH, Embedding
 from hotprop.formulas.interpolation import between, bilinear
+from hotprop.formulas.scaling import RELAXED
 
 
 class Distorter:
@@ -33,6 +35,12 @@ class Embedder:
 
     def __init__(self, embedding: Embedding, backend: Backend) -> None:
         self.values, self.looked_up = embedding.values, embedding.looked_up
+        if embedding.bag.size:
+            raise SettingError('A network with a bag trains on the CPU. Use device="cpu".')
+        selection = embedding.selection
+        self.backend = backend
+        self.chosen = backend.indices(np.array(selection.columns, np.int64)) if selection else None
+        self.is_relaxed = bool(selection and selection.is_relaxed)
         column, start, size, ordered = embedding.tables
         self.column, self.start = backend.indices(column), backend.indices(start)
         self.last = backend.numbers(size - 1)
@@ -47,6 +55,7 @@ class Embedder:
         )
 
     def forward(self, x: Tensor, scales: Tensor, learned: Tensor) -> Tensor:
+        x = self._selected(x)
         rows = self._with_ordered(learned, self._centred(self._ordered(learned).cumsum(2)))
         below, beyond = self._places(x)
         found = between(rows.gather(1, below), rows.gather(1, below + 1), beyond)
@@ -54,6 +63,7 @@ class Embedder:
         return torch.cat([found, x[..., : self.values] * scales[:, None]], dim=2)
 
     def backward(self, x: Tensor, gradient: Tensor, learned: Tensor) -> tuple[Tensor, Tensor]:
+        x = self._selected(x)
         below, beyond = self._places(x)
         at_found = gradient[..., : self.looked_up].reshape(below.shape)
         at_rows = learned.new_zeros(learned.shape)
@@ -61,6 +71,10 @@ class Embedder:
         at_rises = self._centred(self._ordered(at_rows)).flip(2).cumsum(2).flip(2) * self.is_rise
         at_scales = (x[..., : self.values] * gradient[..., self.looked_up :]).sum(1)
         return at_scales, self._with_ordered(at_rows, at_rises)
+
+    def _selected(self, x: Tensor) -> Tensor:
+        x = x if self.chosen is None else x.index_select(2, self.chosen)
+        return self.backend.evaluate(RELAXED, x)[0] if self.is_relaxed else x
 
     def _places(self, x: Tensor) -> tuple[Tensor, Tensor]:
         below, beyond = split(x.index_select(2, self.column), self.last)

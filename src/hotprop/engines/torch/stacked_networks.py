@@ -29,6 +29,7 @@ class StackedNetworks:
         try:
             self.activation = architecture.activation.graph
             self.rule = optimizer.graph
+            _ = architecture.task.score_graph
         except UntraceableError as error:
             raise SettingError(f'This formula can\'t run on tensors ({error}). Use device="cpu".') from None
         self.architecture, self.members, self.backend = (

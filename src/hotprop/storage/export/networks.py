@@ -28,6 +28,10 @@ def logits(parameters: Parameters, x: Value) -> Value:
 
 def _embedded(embedding: Embedding, parameters: Parameters, x: Value) -> Value:
     parts = []
+    summed = []
+    if embedding.bag.width:
+        summed = [x.columns(range(embedding.dense, embedding.inputs)) @ parameters.named["bag"]]
+    x = embedding.selected(x)
     if embedding.lookups:
         column, start, size, _ = embedding.tables
         rows = embedding.table_rows(parameters.named["tables"])
@@ -38,7 +42,7 @@ def _embedded(embedding: Embedding, parameters: Parameters, x: Value) -> Value:
         parts.append(between(low, high, beyond.each_as(len(column), 1)).each_as(embedding.looked_up))
     if embedding.values:
         parts.append(x.columns(range(embedding.values)) * parameters.named["scales"])
-    return np.hstack(parts)
+    return np.hstack(parts + summed)
 
 
 def _traced(activation: Activation) -> Graph:

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from hotprop.engines.native.codegen.control import Variable, either, loop, when
-from hotprop.engines.native.codegen.functions import split
+from hotprop.engines.native.codegen.functions import apply, split
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
 from hotprop.engines.native.codegen.values import FLOAT, INT, Value, constant, full, lanes
 from hotprop.engines.native.kernels.calling import Step, kernel
 from hotprop.engines.native.kernels.records import BatchRows, Span
 from hotprop.formulas.embedding import TABLE_WIDTH, Tables
 from hotprop.formulas.interpolation import between
+from hotprop.formulas.tracing import Graph
 
 
 class LookupTable(NamedTuple):
@@ -42,6 +43,17 @@ class TableRange(NamedTuple):
             yield LookupTable(
                 number, *(self.entries.of(INT)[number * fields + field] for field in range(fields))
             )
+
+
+@kernel
+def choose_columns(
+    step: Step, rows: BatchRows, source: Matrix, columns: Pointer, count: Value, x: Matrix, *, formula: Graph
+) -> None:
+    """x = formula(source[:, columns]). `columns` are 64-bit words, padded to a whole number of vectors."""
+    with loop(0, count, lanes()) as first:
+        chosen = [columns.of(INT)[first + lane] for lane in range(lanes())]
+        with rows.each() as row:
+            x.at(row, first).store_partial(apply(formula, source.at(row).gather(chosen))[0], count - first)
 
 
 @kernel
@@ -99,7 +111,7 @@ def scale_gradients(step: Step, x: Matrix, dh: Matrix, columns: Span, gradients:
         total = Variable(full(0))
         with loop(0, step.size) as row:
             total.value += x.at(row, column).vector() * dh.at(row, column).vector()
-        gradients[column] = total.value
+        (gradients + column).store_partial(total.value, columns.stop - column)  # other columns follow
 
 
 def _centre(table: LookupTable, lookup_rows: Pointer) -> None:

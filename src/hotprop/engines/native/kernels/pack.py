@@ -1,5 +1,8 @@
 """Kernels that pack numbers into the layout that the products want."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from llvmlite import ir
 
@@ -77,28 +80,45 @@ def gather(step: Step, rows: BatchRows, columns: Value, x: Matrix, *, dtype: str
     step.flag_non_finite(nan_probe.value)
 
 
+class CsrRows:
+    """The batch's rows of the user's CSR matrix."""
+
+    def __init__(self, step: Step, dtype: str, index_dtype: str) -> None:
+        self._values = step.pointer("inputs").of(_element(dtype))
+        self._indices = step.pointer("csr_indices").of(_element(index_dtype))
+        self._starts = step.pointer("csr_indptr").of(_element(index_dtype))
+        self._is_signed = np.dtype(dtype).kind == "i"
+        self._example = step.example_finder()
+
+    @contextmanager
+    def entries(self, row: Value) -> Iterator[tuple[Value, Value]]:
+        """Loop over a row's columns and their numbers."""
+        starts = self._starts + self._example(row)
+        with loop(starts[0].to(INT), starts[1].to(INT)) as entry:
+            yield self._indices[entry].to(INT), self._values[entry].to(FLOAT, signed=self._is_signed)
+
+
 @kernel
 def gather_csr(
     step: Step, rows: BatchRows, columns: Value, x: Matrix, *, dtype: str, index_dtype: str, sparse: bool
 ) -> None:
-    """Unpack the batch's rows of a CSR matrix into `x`. If `sparse`, its format must be canonical."""
-    values = step.pointer("inputs").of(_element(dtype))
-    indices, starts = (step.pointer(name).of(_element(index_dtype)) for name in ("csr_indices", "csr_indptr"))
+    """Unpack the first `columns` of a CSR matrix into `x`. If `sparse`, its format must be canonical."""
+    csr = CsrRows(step, dtype, index_dtype)
     scale = step.setting(Setting.INPUT_SCALE).lane(0)
     shift = step.setting(Setting.INPUT_SHIFT)
-    example = step.example_finder()
     nan_probe = Variable(constant(0))
     with rows.each() as row:
         entries = SparseRowWriter(x.at(row)) if sparse else None
         if not entries:
             with loop(0, columns, lanes()) as column:
                 x.at(row, column).store(shift)
-        with loop(starts[example(row)].to(INT), starts[example(row) + 1].to(INT)) as entry:
-            value = values[entry].to(FLOAT, signed=np.dtype(dtype).kind == "i") * scale
+        with csr.entries(row) as (column, number):
+            value = number * scale
             if entries:
-                entries.add(indices[entry], value)
+                entries.add(column, value)
             else:
-                x.at(row)[indices[entry].to(INT)] += value
+                with when(column < columns):
+                    x.at(row)[column] += value
             nan_probe.value = merge_nans(nan_probe.value, value * 0)
         if entries:
             entries.close()

@@ -28,29 +28,33 @@ def update(
 ) -> None:
     """Wᵀ's gradient is xᵀ dz. It goes straight into the optimiser's rule, and is never stored."""
     depth = (step.size + 1) >> 1 if bf16 else step.size
-    multiply_overlapped(product, rows, depth, _updater(step, parameters, rule), bf16)
+    multiply_overlapped(product, rows, depth, updater(step, parameters, rule), bf16)
 
 
 @kernel
 def update_from(step: Step, gradients: Pointer, span: Span, parameters: Trainable, *, rule: Graph) -> None:
     """Apply the rule to a run of parameters whose gradients are stored, and set those back to zero."""
-    epilogue = _updater(step, parameters, rule)
+    epilogue = updater(step, parameters, rule)
     with span.each(lanes()) as offset:
         epilogue(offset, (gradients + offset).vector())
         gradients[offset] = full(0)
 
 
-def _updater(step: Step, parameters: Trainable, rule: Graph) -> Callable[[Value, Value], None]:
+def updater(step: Step, parameters: Trainable, rule: Graph) -> Callable[..., None]:
+    """A function that updates the vector of parameters at an offset, or only its first `count` lanes."""
     stored = len(rule.outputs)
 
-    def epilogue(offset: Value, gradient: Value) -> None:
+    def epilogue(offset: Value, gradient: Value, count: Value | None = None) -> None:
         # Read afresh each time, since a tile leaves no registers to keep them in.
         row = [(coefficients + position)[0].broadcast() for position in range(rule.inputs - stored - 1)]
         places = [parameters.values + (offset + parameters.slot_stride * slot) for slot in range(stored)]
-        parameter, *state = (place.vector() for place in places)
+        parameter, *state = (p.vector() if count is None else p.partial_vector(count) for p in places)
         for place, value in zip(places, apply(rule, parameter, gradient, *state, *row), strict=True):
-            place.store(value)
-            (place + FLOATS_AHEAD).prefetch(to_write=True)
+            if count is None:
+                place.store(value)
+                (place + FLOATS_AHEAD).prefetch(to_write=True)
+            else:
+                place.store_partial(value, count)
 
     coefficients = step.settings + parameters.settings
     return epilogue
