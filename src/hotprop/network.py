@@ -76,7 +76,12 @@ class Network(Saveable):
     @classmethod
     def from_sklearn(cls, mlp: Any) -> Self:
         """The network inside a fitted `MLPClassifier` or `MLPRegressor`. Class k is `mlp.classes_[k]`."""
-        tasks = {"identity": "regression", "exp": "regression", "softmax": "multiclass", "logistic": "multilabel"}
+        tasks = {
+            "identity": "regression",
+            "exp": "regression",
+            "softmax": "multiclass",
+            "logistic": "multilabel",
+        }
         if getattr(mlp, "out_activation_", None) not in tasks:
             raise SettingError("Pass a fitted MLPClassifier, or a fitted MLPRegressor.")
         widths = [len(mlp.coefs_[0]), *map(len, mlp.intercepts_)]
@@ -184,7 +189,9 @@ class Network(Saveable):
     def copy(self, loss: str | Loss | None = None) -> "Network":
         """With another loss, if one is given."""
         architecture = self.architecture
-        parameters = Parameters(replace(architecture, task=find_task(self.task, loss)) if loss else architecture)
+        parameters = Parameters(
+            replace(architecture, task=find_task(self.task, loss)) if loss else architecture
+        )
         parameters.flat[:] = self.parameters.flat
         return Network.from_parameters(parameters)
 

@@ -81,7 +81,18 @@ def _train(parser: ArgumentParser) -> None:
     add("--layers", dest="hidden_layers", metavar="N,N,...", type=_widths, help="the hidden layers' widths")
     add("--activation", metavar="NAME", help="such as relu, silu or tanh")
     add("--optimizer", metavar="NAME", help="adam or sgd")
-    add("--learning-rate", "--lr", metavar="RATE", type=float)
+    add(
+        "--learning-rate", "--lr", metavar="RATE", type=float, help="its peak; on tables, about 0.005 to 0.01"
+    )
+    add("--dropout", metavar="SHARE", type=float, help="usually 0 to 0.3")
+    add("--weight-decay", metavar="DECAY", type=float, help="usually 0.02 to 1")
+    add("--n-networks", "--networks", metavar="N", type=int, help="how many the model has")
+    add(
+        "--loss",
+        metavar="NAME",
+        help="for regression: auto (default), squared_error, absolute_error, poisson, gamma, "
+        "tweedie[:POWER] or pinball[:LEVEL]",
+    )
     add("--batch-size", metavar="N", type=int)
     add("--epochs", metavar="N", type=int)
     add("--class-weight", choices=["balanced"], help="make every class count equally")
@@ -117,6 +128,7 @@ def _predict(parser: ArgumentParser) -> None:
         help="a column to carry through; may repeat",
     )
     add("--coverage", metavar="SHARE", type=_share, help="of a regression's intervals (default: 0.9)")
+    _add_quantiles(parser, "a regression's quantiles to write too, such as 0.1,0.9")
     add("--preview", metavar="PNG", type=Path, help="save a picture of the images as the network saw them")
     _add_threshold(parser)
     _add_reading(parser)
@@ -141,6 +153,7 @@ def _inspect(parser: ArgumentParser) -> None:
 def _export(parser: ArgumentParser) -> None:
     _add_model(parser)
     parser.add_argument("output", metavar="OUT.onnx", type=Path)
+    _add_quantiles(parser, "a regression's quantiles, as a second output, such as 0.05,0.95")
 
 
 def _draw(parser: ArgumentParser) -> None:
@@ -168,6 +181,10 @@ def _add_results(parser: ArgumentParser) -> None:
 
 def _add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _add_quantiles(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--quantiles", metavar="Q,Q,...", type=_shares, help=meaning)
 
 
 def _add_threshold(parser: ArgumentParser) -> None:
@@ -220,3 +237,7 @@ def _share(text: str) -> float:
     if not (re.fullmatch(r"0?\.[0-9]+|[0-9.]+e-[0-9]+", text) and 0 < float(text) < 1):
         raise ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.9")
     return float(text)
+
+
+def _shares(text: str) -> list[float]:
+    return [_share(each) for each in re.split("[,; ]+", text.strip())]

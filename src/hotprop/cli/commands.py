@@ -47,14 +47,14 @@ def inspect(model: Path, json: bool) -> None:
         show_text(describe(load(model)))
 
 
-def export(model: Path, output: Path) -> None:
+def export(model: Path, output: Path, quantiles: list[float] | None) -> None:
     from hotprop.files import check_outputs
     from hotprop.storage.export import export_onnx
     from hotprop.storage.model_file import load
 
     loaded = load(model)
     check_outputs([(output, "ONNX")], [model])
-    export_onnx(loaded, output)
+    export_onnx(loaded, output, quantiles)
     say(f"Wrote {output}.")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from hotprop.data.cells import Text
 from hotprop.data.names import Name
 from hotprop.encoding.blocks.categories import Levels
-from hotprop.encoding.schema import Schema
+from hotprop.encoding.schema import QUANTITIES, Schema
 from hotprop.encoding.statistics import Statistics
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.encoding.values import Values
@@ -60,12 +60,12 @@ def in_the_columns(
             )
         if at not in levels:
             continue
-        if column.used and column.kind != "category" and (rare := levels[at].rare_rows):
+        if column.kind in QUANTITIES and (rare := levels[at].rare_rows):
             yield (
                 f"Column {column.name!r} has {rare:,} cell(s) that are no {column.kind}, and too rare to "
                 "be levels. They are read as missing."
             )
-        if totals := _named_totals(levels[at]):
+        if column.kind != "text" and (totals := _named_totals(levels[at])):
             yield f"Column {column.name!r} holds {listed(totals)}. If those rows are totals, delete them."
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from hotprop.data.chunks import Chunk
 from hotprop.encoding import findings, identifiers, leaks
+from hotprop.encoding.bags import MAX_TOKENS, Vocabulary
 from hotprop.encoding.blocks import Block, CategoryBlock, DateBlock, NumberBlock, SparseBlock, TimeBlock
 from hotprop.encoding.blocks.categories import Levels
 from hotprop.encoding.schema import Column, Schema
@@ -16,6 +17,8 @@ from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.values import Values
 from hotprop.errors import DataError
 from hotprop.formulas import Array
+
+MIN_MESSY_LEVELS, MIN_MESSY_SHARE = 50, 0.01  # the share is of rows whose level is too rare to keep
 
 
 class FittedEncoding(NamedTuple):
@@ -53,16 +56,25 @@ def fit_encoding(
         for at, counts in statistics.spellings.items()
     }
     columns = _with_useless_left_out(statistics, levels, more_to_come)
+    vocabularies = _vocabularies(columns, statistics, levels)
     blocks: list[Block] = []
     for kind in (NumberBlock, DateBlock, TimeBlock):
         if chosen := [at for at, column in enumerate(columns) if column.kind in kind.KINDS]:
             blocks.append(kind.fit(statistics, chosen, bins))
-    if kept := {at: each for at, each in levels.items() if columns[at].used and each.kept}:
+    if kept := {
+        at: each
+        for at, each in levels.items()
+        if columns[at].used and columns[at].kind != "text" and each.kept
+    }:
         blocks.append(CategoryBlock.fit(kept, rows))
-    for block in blocks:
-        for at, note in block.notes(statistics).items():
+    for notes in [
+        *(block.notes(statistics) for block in blocks),
+        {each.column: each.note for each in vocabularies},
+    ]:
+        for at, note in notes.items():
             columns[at] = replace(columns[at], note="; ".join(filter(None, [columns[at].note, note])))
     encoding = _encoding(replace(schema, columns=tuple(columns)), blocks, rows)
+    encoding = replace(encoding, vocabularies=tuple(vocabularies))
     suspects = leaks.in_table(encoding.schema, statistics)
     found = [*findings.in_the_columns(encoding.schema, statistics, levels, suspects), *found]
     return FittedEncoding(encoding, suspects, found, statistics.y_true)
@@ -101,9 +113,45 @@ def _unless_useless(column: Column, levels: Levels, rows: int, keep_constants: b
         return column.left_out("empty", "empty")
     if len(levels.rows) == 1 and not keep_constants:
         return column.left_out("constant", "the same in every row")
-    if naming := identifiers.naming_kind(levels.rows, levels.kept, rows):
-        return column.left_out(*naming)
-    return column if levels.kept else column.left_out("id", "no value occurs twice")
+    if levels.kept and not identifiers.is_mostly_unique(levels.rows, levels.kept, rows):
+        return column
+    return (
+        Column(column.name, "text") if identifiers.is_wordy(column.name, levels.rows) else _as_codes(column)
+    )
+
+
+def _as_codes(column: Column) -> Column:
+    return column.left_out("id", "names or codes, most of which are too rare to learn from")
+
+
+def _vocabularies(
+    columns: list[Column], statistics: Statistics, levels: dict[int, Levels]
+) -> list[Vocabulary]:
+    """Of text, and of categories whose many rare levels are phrases. Text with no useful word is left out."""
+    chosen = [
+        at
+        for at, each in levels.items()
+        if columns[at].kind == "text"
+        or (columns[at].kind == "category" and _is_messy(columns[at], each, statistics, at))
+    ]
+    found = []
+    for at in chosen:
+        cells = [level for level in levels[at].rows if level]
+        vocabulary = Vocabulary.fit(
+            at, cells, statistics.rows, levels[at].rows[""], MAX_TOKENS // len(chosen)
+        )
+        if vocabulary:
+            found.append(vocabulary)
+        elif columns[at].kind == "text":
+            columns[at] = _as_codes(columns[at])
+    return found
+
+
+def _is_messy(column: Column, levels: Levels, statistics: Statistics, at: int) -> bool:
+    is_open = len(levels.rows) >= MIN_MESSY_LEVELS and levels.rare_rows >= MIN_MESSY_SHARE * statistics.rows
+    if not is_open or statistics.spellings[at].is_declared:
+        return False
+    return identifiers.mean_words(levels.rows) >= 2 and identifiers.is_wordy(column.name, levels.rows)
 
 
 def _fit_sparse(values: Values, y_true: Array | None, keep_constants: bool) -> FittedEncoding:

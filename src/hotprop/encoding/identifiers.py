@@ -1,12 +1,14 @@
-"""Columns that name rows instead of describing them: row numbers, codes and free text."""
+"""Columns that name rows instead of describing them: row numbers and codes, as against text."""
 
+import heapq
 import re
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
 from hotprop.data.names import Name
-from hotprop.encoding.schema import Kind
+from hotprop.encoding.tokens import DIGIT, SPACE, characters, checksum
 from hotprop.formulas import Array, Floats
 
 MIN_COUNTER_ROWS = 30  # fewer whole numbers are too often distinct by chance
@@ -15,6 +17,8 @@ YEARS = (1700, 2200)
 SORTED_SHARE = 0.95
 DISTINCT_SHARE = 0.95  # a few rows may have been copied, or have lost their number
 WORDS_IN_A_SENTENCE = 4
+MAX_DIGIT_SHARE = 0.4  # of the characters of words; an address has fewer, and a UUID more
+JUDGED_CELLS = 1000
 MIN_COMMON_ROWS, MIN_COMMON_SHARE = 5, 0.1  # levels that are worth keeping, however many others are unique
 _ID_WORDS = {"id", "uid", "uuid", "guid", "rowid", "nbr"}
 _COUNTER_WORDS = {"no", "nr", "sno", "index", "idx", "key", "code", "row", "rownames", "serial", "unnamed"}
@@ -71,16 +75,31 @@ def is_row_number(name: Name, values: Floats, rows: int, y_true: Array | None) -
     return bool(starts_low) and not any(map(_follows, targets))
 
 
-def naming_kind(rows_by_level: Counter[str], kept: list[str], rows: int) -> tuple[Kind, str] | None:
-    """The kind and the reason, if the levels that are `kept` say too little of a column's rows."""
+def is_mostly_unique(rows_by_level: Counter[str], kept: list[str], rows: int) -> bool:
+    """Whether the levels that are `kept` say too little of a column's rows for it to be a category."""
     unique = 1 - sum(rows_by_level[level] for level in kept) / rows
     common = sum(count for level in kept if level and (count := rows_by_level[level]) >= MIN_COMMON_ROWS)
     if unique <= 0.25 or common >= MIN_COMMON_SHARE * rows:
-        return None
-    spaces = np.mean([level.count(" ") for level, count in rows_by_level.items() if count == 1] or [0])
-    if spaces + 1 >= WORDS_IN_A_SENTENCE:
-        return "text", "free text"
-    return ("id", "names or codes, most of which are too rare to learn from") if unique > 0.5 else None
+        return False
+    return unique > 0.5 or mean_words(rows_by_level) >= WORDS_IN_A_SENTENCE
+
+
+def is_wordy(name: Name, cells: Collection[str]) -> bool:
+    """Whether distinct cells are made of words, and are not codes."""
+    if is_named_id(name) and mean_words(cells) < WORDS_IN_A_SENTENCE:
+        return False
+    classes = characters(_some(cells))[1]
+    return bool(np.count_nonzero(classes == DIGIT) < MAX_DIGIT_SHARE * np.count_nonzero(classes != SPACE))
+
+
+def mean_words(cells: Collection[str]) -> float:
+    classes = characters(some := _some(cells))[1]
+    return np.count_nonzero((classes[1:] != SPACE) & (classes[:-1] == SPACE)) / max(len(some), 1)
+
+
+def _some(cells: Collection[str]) -> list[str]:
+    """The same ones, whatever the order of the rows."""
+    return [cell[:1000] for cell in heapq.nsmallest(JUDGED_CELLS, filter(None, cells), key=checksum)]
 
 
 def ranks(values: Array) -> Floats:

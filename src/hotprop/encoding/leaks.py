@@ -8,7 +8,7 @@ import numpy as np
 from hotprop.data.names import Name
 from hotprop.data.rows import shuffled_sample
 from hotprop.encoding.identifiers import ranks
-from hotprop.encoding.schema import Schema
+from hotprop.encoding.schema import QUANTITIES, Schema
 from hotprop.encoding.statistics import PROBE_ROWS, Statistics
 from hotprop.formulas import Array, Floats
 
@@ -27,8 +27,8 @@ UNEXPLAINED_SUM = 1e-5
 def in_table(schema: Schema, statistics: Statistics) -> Leaks:
     if statistics.y_true is None:
         return ()
-    quantities = [at for at in schema.used if schema.columns[at].kind != "category"]
-    worded = [at for at in schema.used if at in statistics.spellings]
+    quantities = [at for at in schema.used if schema.columns[at].kind in QUANTITIES]
+    worded = [at for at in schema.used if at in statistics.spellings and schema.columns[at].kind != "text"]
     numbers = statistics.sample(quantities, statistics.probe)
     keys = np.vstack([np.nan_to_num(numbers, nan=-np.inf), *map(statistics.probed_levels, worded)])
     names = [schema.columns[at].name for at in quantities + worded]

@@ -57,5 +57,5 @@ class Tails:
 def warn_of_wild(subject: str) -> None:
     warn(
         f"{subject}, far beyond the other rows, so such rows get no weight. If it is a code for a missing "
-        "value, drop them. If it is real, fit log(y)."
+        "value, drop them."
     )

@@ -12,7 +12,9 @@ from hotprop.data.names import Name, match_columns
 from hotprop.errors import ShapeError, require
 from hotprop.grammar import Locale
 
-Kind = Literal["number", "boolean", "date", "time", "category", "id", "text", "nested", "constant", "empty"]
+Kind = Literal[
+    "number", "boolean", "date", "time", "category", "text", "id", "unused", "nested", "constant", "empty"
+]
 QUANTITIES = ("number", "boolean", "date", "time")
 CLOCK = ":"  # the unit of a number that may be written as a time of day
 
@@ -46,7 +48,7 @@ class Column:
 
     @property
     def used(self) -> bool:
-        return self.kind in QUANTITIES or self.kind == "category"
+        return self.kind in QUANTITIES or self.kind in ("category", "text")
 
     def left_out(self, kind: Kind, reason: str) -> "Column":
         return Column(self.name, kind, f"left out: {reason}")

@@ -1,7 +1,7 @@
 """A table's fitted encoding: its schema, and the blocks that turn its columns into a network's inputs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +10,16 @@ import numpy as np
 from hotprop.data.files import TableFiles
 from hotprop.data.frames import as_chunk
 from hotprop.data.names import Name
+from hotprop.encoding.bags import Vocabulary, bag_of, dense_part, with_bag
 from hotprop.encoding.blocks import Block, SparseBlock
 from hotprop.encoding.blocks.block import MIN_TELLING_ROWS
 from hotprop.encoding.schema import Column, Schema
+from hotprop.encoding.target_statistics import TargetStatistics
 from hotprop.encoding.values import Values, read_new
 from hotprop.engines.contract import Inputs
 from hotprop.errors import require
-from hotprop.formulas import Array
-from hotprop.formulas.embedding import Embedding, Lookup
+from hotprop.formulas import Array, Floats
+from hotprop.formulas.embedding import Bag, Embedding, Lookup, Selection
 from hotprop.wording import warn
 
 WATCHED_CELLS = 50_000  # of a chunk, to tell whether a column has changed
@@ -27,10 +29,15 @@ MAX_NAMED_CHANGES = 10
 
 @dataclass(frozen=True, eq=False)
 class TableEncoding:
-    """The network gets every block's plain inputs, and then every block's positions in look-up tables."""
+    """The network gets every block's plain inputs, and then every block's positions in look-up tables.
+
+    Then come any target statistics, and last the bag of the text's tokens.
+    """
 
     schema: Schema
     blocks: tuple[Block, ...]
+    statistics: TargetStatistics | None = None
+    vocabularies: tuple[Vocabulary, ...] = ()
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -42,19 +49,32 @@ class TableEncoding:
 
     @cached_property
     def is_sparse(self) -> bool:
-        return isinstance(self.blocks[0], SparseBlock)
+        return any(isinstance(block, SparseBlock) for block in self.blocks)
 
     @cached_property
-    def embedding(self) -> Embedding:
-        """What the networks must read."""
+    def of_blocks(self) -> Embedding:
+        """The blocks' own inputs."""
         lookups: list[Lookup] = [lookup for block in self.blocks for lookup in block.lookups]
         return Embedding(sum(block.width for block in self.blocks), tuple(lookups))
 
     @cached_property
+    def embedding(self) -> Embedding:
+        """One that reads every input, but for the bag, which it gives no width."""
+        own = self.of_blocks
+        embedding = replace(own, bag=Bag(sum(len(each.hashes) for each in self.vocabularies)))
+        if not self.statistics:
+            return embedding
+        added = range(own.dense, own.dense + self.statistics.width)
+        selection = Selection(added.stop, (*range(own.values), *added, *range(own.values, own.dense)))
+        return replace(embedding, values=own.values + len(added), selection=selection)
+
+    @cached_property
     def origins(self) -> Array:
         """For each of the network's inputs, the position of the column that it comes from."""
-        plain, looked_up = zip(*(block.origins() for block in self.blocks), strict=True)
-        return np.array([at for columns in (*plain, *looked_up) for at in columns], np.intp)
+        found = [block.origins() for block in self.blocks]
+        columns = [at for part in (0, 1) for origins in found for at in origins[part]]
+        columns += [columns[at] for at in self.statistics.origins()] if self.statistics else []
+        return np.array(columns + [each.column for each in self.vocabularies for _ in each.hashes], np.intp)
 
     def read(self, X: Any) -> Iterator[Values]:
         """New rows, a chunk at a time."""
@@ -72,17 +92,35 @@ class TableEncoding:
                 warn(" ".join(found))
 
     def encode(self, values: Values) -> Inputs:
-        """Finite float32 inputs: a C-contiguous array, or a CSR array if the training data was sparse."""
-        if isinstance(first := self.blocks[0], SparseBlock):
+        """Finite float32 inputs: a C-contiguous array, or a CSR array for sparse training data or text."""
+        if self.is_sparse and isinstance(first := self.blocks[0], SparseBlock):
             return first.inputs(values)
-        inputs = np.zeros((values.rows, self.embedding.inputs), np.float32)
+        inputs = np.zeros((values.rows, self.of_blocks.dense), np.float32)
         for block, plain, looked_up in self.slices:
             block.transform(values, inputs[:, plain], inputs[:, looked_up])
-        return inputs
+        return self._completed(inputs, bag_of(self.vocabularies, values)) if self._has_more else inputs
+
+    def adapted(self, inputs: Inputs, encoded_by: "TableEncoding") -> Inputs:
+        """Its own inputs, from those of an encoding with the same blocks."""
+        if not (self._has_more or encoded_by._has_more):
+            return inputs
+        bags = [inputs[:, encoded_by.embedding.dense :]] if self.vocabularies else []
+        return self._completed(dense_part(inputs, self.of_blocks.dense), bags)
+
+    def without_text(self) -> "TableEncoding":
+        columns = list(self.columns)
+        for each in self.vocabularies:
+            column = columns[each.column]
+            if column.kind == "text":
+                columns[each.column] = column.left_out("unused", "its words did not help")
+            else:
+                columns[each.column] = replace(column, note=column.note.removesuffix(f"; {each.note}"))
+        return replace(self, schema=replace(self.schema, columns=tuple(columns)), vocabularies=())
 
     def unfamiliar(self, values: Values) -> Array:
         """Which rows have a value well outside the training range, or a surprising level or missing cell."""
-        return np.logical_or.reduce([block.unfamiliar(values) for block in self.blocks])  # type: ignore[no-any-return]
+        flags = (block.unfamiliar(values) for block in self.blocks)
+        return np.asarray(np.logical_or.reduce([np.zeros(values.rows, bool), *flags]))
 
     def transform(self, X: Any) -> Inputs:
         return stacked(list(map(self.encode, self.read(X))))
@@ -97,14 +135,17 @@ class TableEncoding:
     def check(self) -> Embedding:
         """For a loaded encoding. Returns what the networks must read."""
         self.schema.check()
-        require(self.blocks, "no column is read")
-        require(
-            len(self.blocks) == 1 or not any(b.kind == "sparse" for b in self.blocks), "a block is sparse"
-        )
+        require(self.blocks or self.vocabularies, "no column is read")
+        require(not self.is_sparse or (len(self.blocks) == 1 and not self._has_more), "a block is sparse")
         for block in self.blocks:
             block.check(self.schema)
         # The sizes are not believed yet, so nothing of those sizes is made.
         read = {at for block in self.blocks for at in block.columns}
+        read |= {each.column for each in self.vocabularies}
+        for vocabulary in self.vocabularies:
+            vocabulary.check()
+        if self.statistics:
+            self.statistics.check(self.of_blocks.dense)
         require(read == set(self.schema.used), "other columns are read")
         return self.embedding
 
@@ -116,7 +157,21 @@ class TableEncoding:
         rows = np.arange(min(values.rows, count))
         if values.rows > count:
             rows = (rows * 0.6180339887 % 1 * values.rows).astype(np.intp)
-        return [change for block in self.blocks for change in block.changes(values, rows)]
+        found = [change for block in self.blocks for change in block.changes(values, rows)]
+        texts = [each for each in self.vocabularies if self.columns[each.column].kind == "text"]
+        return found + [change for each in texts for change in each.changes(values, rows)]
+
+    def _completed(self, inputs: Floats, bags: list[Any]) -> Inputs:
+        if self.statistics:
+            inputs = np.concatenate(
+                [inputs[:, : self.of_blocks.dense], self.statistics.transform(inputs)], axis=1
+            )
+        return with_bag(inputs, bags)
+
+    @cached_property
+    def _has_more(self) -> bool:
+        """Than the blocks' inputs."""
+        return bool(self.statistics or self.vocabularies)
 
     @cached_property
     def _has_telling_cells(self) -> bool:
@@ -128,7 +183,7 @@ class TableEncoding:
         """Each block with its plain inputs and its look-ups, among the network's inputs."""
         found = []
         plain = slice(0, 0)
-        looked_up = slice(0, self.embedding.values)
+        looked_up = slice(0, self.of_blocks.values)
         for block in self.blocks:
             plain = slice(plain.stop, plain.stop + block.width)
             looked_up = slice(looked_up.stop, looked_up.stop + len(block.lookups))

@@ -1,7 +1,8 @@
 """Between the user's labels or numbers and the targets that a network learns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from hotprop.checks import is_sparse
 from hotprop.data.cells import Text, as_text, from_numpy
 from hotprop.data.frames import as_chunk
+from hotprop.encoding.bounds import UNBOUNDED, bounds_of
 from hotprop.encoding.labels import class_indices, usual_spellings
 from hotprop.encoding.levels import SpellingCounts
 from hotprop.encoding.outliers import tamed
@@ -17,7 +19,8 @@ from hotprop.encoding.positive import plainly_positive
 from hotprop.encoding.roles import read_numbers
 from hotprop.encoding.survey import Survey
 from hotprop.errors import HotpropError, LabelError, SettingError, ShapeError, require
-from hotprop.formulas import Array, Floats
+from hotprop.formulas import Array, Floats, Value
+from hotprop.formulas.losses import Loss, mean_and_spread
 from hotprop.formulas.metrics import Decision
 from hotprop.formulas.tasks import Regression, Task, find_task
 
@@ -36,6 +39,8 @@ class TargetEncoding:
     scale: tuple[float, ...] = ()
     threshold: float | None = None  # the probability of the positive class above which it is the answer
     positive: int = 1  # that class's index
+    low: tuple[float, ...] = ()  # a regression's bounds, which no answer passes
+    high: tuple[float, ...] = ()
 
     @classmethod
     def fit(cls, y: Any, is_classification: bool) -> "TargetEncoding":
@@ -72,17 +77,48 @@ class TargetEncoding:
 
     @classmethod
     def unscaled(cls, names: tuple[str, ...]) -> "TargetEncoding":
-        return cls(
-            find_task("regression"), names, len(names) == 1, (), (0.0,) * len(names), (1.0,) * len(names)
-        )
+        ends = np.repeat([[-1.0], [1.0]], len(names), axis=1)
+        return cls(find_task("regression"), names, len(names) == 1).scaled_for(ends).widened_for(2 * ends)
 
     def scaled_for(self, y_true: Array) -> "TargetEncoding":
-        """With the centre and scale of these rows, if it is a regression."""
+        """With the centre, scale and bounds of these rows, if it is a regression."""
         if self.classes:
             return self
+        values = tamed(y_true)
+        centre, scale, low, high = (
+            tuple(each.tolist()) for each in (*mean_and_spread(values), *bounds_of(values))
+        )
+        return replace(self, task=find_task("regression"), centre=centre, scale=scale, low=low, high=high)
+
+    def with_loss(self, loss: Loss) -> "TargetEncoding":
+        """For one that `scaled_for` gave."""
+        centre, scale = loss.scaling(np.array(self.centre), np.array(self.scale))
+        task = find_task(self.task.name, loss)
+        return replace(self, task=task, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
+
+    def widened_for(self, y_true: Array) -> "TargetEncoding":
+        """Without the bounds that these rows pass."""
+        lowest, highest = y_true.min(axis=0), y_true.max(axis=0)
+        low = np.where(lowest >= self.low, self.low, np.where(lowest >= 0, 0, -UNBOUNDED))
+        high = np.where(highest <= self.high, self.high, UNBOUNDED)
+        return replace(self, low=tuple(low.tolist()), high=tuple(high.tolist()))
+
+    def check_domain(self, y_true: Array, place: Callable[[int], str]) -> None:
+        for row, at in np.argwhere(self.loss.refuses(y_true))[:1]:
+            repair = 'Choose another `loss`, such as "squared_error"' + ' or "tweedie"' * (y_true.min() >= 0)
+            raise LabelError(
+                f"{self.titles[at]} is {y_true[row, at]:g} {place(int(row))}, but the loss "
+                f"{self.loss.name!r} needs targets that are {self.loss.domain}. {repair}."
+            )
+
+    @property
+    def loss(self) -> Loss:
         assert isinstance(self.task, Regression)
-        centre, scale = self.task.formula.scaling(tamed(y_true))
-        return replace(self, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
+        return self.task.formula
+
+    @property
+    def is_logged(self) -> bool:
+        return self.task.link == "exp"
 
     def with_usual_positive(self, y_true: Array) -> "TargetEncoding":
         """Of two classes, the positive one is that whose label says yes, or else the rarer in `y_true`."""
@@ -153,7 +189,19 @@ class TargetEncoding:
     def output(self, logits: Floats) -> Floats:
         """Probabilities, or numbers in y's own units, with a column an output."""
         output = self.task.output(logits.astype(np.float64, copy=False))
-        return np.asarray(output if self.classes else output * self.scale + self.centre)
+        return np.asarray(output if self.classes else self.in_own_units(output))
+
+    def in_own_units(self, scaled: Value) -> Value:
+        centre, scale, _, _ = self._arrays
+        return self.bounded(scaled * scale + centre)
+
+    def bounded(self, y: Value) -> Value:
+        _, _, low, high = self._arrays
+        return np.minimum(np.maximum(y, low), high)
+
+    @cached_property
+    def _arrays(self) -> Floats:
+        return np.array([self.centre, self.scale, self.low, self.high])
 
     def probabilities(self, output: Floats) -> Floats:
         """As scikit-learn gives them: a binary task gets a column for each class."""
@@ -185,6 +233,8 @@ class TargetEncoding:
         if not self.task.has_class_indices:
             require(all(len(pair) == 2 for pair in self.classes), "a yes-or-no label has other values")
         require(np.isfinite([self.centre, self.scale]).all(), "the target's scale is impossible")
+        require(len(self.low) == len(self.high) == len(self.centre), "a target has no bounds")
+        require(np.less_equal(self.low, self.high).all(), "the target's bounds are impossible")
         require(self.positive == 1 or (self.positive == 0 and self.task.is_binary), "no class is positive")
         require(
             self.threshold is None or (0 < self.threshold < 1 and self.task.is_yes_or_no),

@@ -58,7 +58,7 @@ class Values:
 
     def levels(self, at: int) -> Text:
         """A category's cells, or the words among a quantity's."""
-        if self.schema.columns[at].kind == "category":
+        if self.schema.columns[at].kind in ("category", "text"):
             return as_text(self.cells(at))
         return self.quantity(at).words or Text([""], np.zeros(self.rows, np.intp))
 

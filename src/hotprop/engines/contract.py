@@ -16,6 +16,11 @@ class Examples(NamedTuple):
     targets: Array  # from `Task.targets`
     weights: Floats | None  # with a mean of 1
 
+    def of(self, rows: Array) -> "Examples":
+        return Examples(
+            self.inputs[rows], self.targets[rows], None if self.weights is None else self.weights[rows]
+        )
+
 
 @dataclass(frozen=True)
 class StepConfig:

@@ -131,7 +131,9 @@ def _read(architecture: Architecture, rows: Inputs) -> Inputs:
     """Dense rows, unless they end in a bag."""
     x = rows.astype(architecture.dtype)
     if not architecture.bag.size:
-        x = (x if isinstance(x, np.ndarray) else x.toarray()) * architecture.input_scale + architecture.input_shift
+        x = (
+            x if isinstance(x, np.ndarray) else x.toarray()
+        ) * architecture.input_scale + architecture.input_shift
     if not np.isfinite(x if isinstance(x, np.ndarray) else x.data).all():
         raise NotFiniteError
     return x

@@ -13,6 +13,7 @@ from hotprop.formulas.tasks import Task
 # Candidates for 1 / temperature. The loss is convex in it, and smooth enough to interpolate.
 INVERSE_TEMPERATURES = np.array([0.001, 0.25, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0, 3.0, 4.5, 7.0])
 CACHED_LOGITS = 1 << 14
+HUGE_LOSS = 1e30
 
 
 @dataclass
@@ -34,11 +35,19 @@ class Scorer:
         # As many at once as fit in the cache, with the rows innermost, since outputs are often few.
         while several := list(islice(waiting, max(CACHED_LOGITS // self._y.size, 1))):
             logits = np.array([each.T for each in several], np.float32)
-            for losses in self.task.loss(logits, y.T, outputs)[:, 0]:
+            with np.errstate(over="ignore", invalid="ignore"):  # a log link may overflow when it is sharpened
+                found = np.fmin(self.task.loss(logits, y.T, outputs)[:, 0], HUGE_LOSS)
+            for losses in found:
                 totals.append(
                     np.bincount(self.blocks, losses if self.weights is None else losses * self.weights)
                 )
         return np.array(totals, np.float64).T
+
+    def gradient(self, logits: Floats) -> Floats:
+        """Of each row's weighted loss."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            slopes = np.nan_to_num(self.task.gradient(logits, self._y, len(self.centre))).clip(-1e9, 1e9)
+        return np.asarray(slopes if self.weights is None else slopes * self.weights[:, np.newaxis])
 
     def curves(self, logits: Floats) -> Floats:
         """Each block's loss at each inverse temperature.

@@ -31,7 +31,9 @@ class MemberStore:
         self._checkpoint = checkpoint
         self._saved_at = -math.inf
         # A fit may train several ensembles, so the entry is named for the work that it holds.
-        self._name = fingerprint([job.recipe, job.seed, job.rows, job.validation])
+        self._name = fingerprint(
+            [job.recipe, job.network.parameters.flat, job.seed, job.rows, job.validation]
+        )
         entry = checkpoint.saved.get(self._name, {})
         self._member_state: State = entry.get("member", {})
         self.saved: State = entry.get("visit", {})
@@ -46,6 +48,8 @@ class MemberStore:
         self._saved_at = time.monotonic()
 
     def end_visit(self, member: Member) -> None:
+        if member.error:  # a resumed run meets it again
+            return
         self._member_state = _state_of(member)
         self.saved = {}
         self.save({})

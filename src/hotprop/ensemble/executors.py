@@ -1,6 +1,8 @@
 """Where an ensemble's members train: each on a thread, as one batch on the GPU, or on a joblib backend."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass
@@ -31,11 +33,10 @@ class EnsembleTrainer:
     device: str
     checkpoint: Checkpoint | None = None
 
-    def rounds(self, members: int) -> int:
-        """How many members train one after another."""
-        if self.device != "cpu":
-            return 1
-        return -(-members // (self._backend.workers if self._backend else self.cores))
+    @property
+    def workers(self) -> int:
+        """How many members train at once."""
+        return self._backend.workers if self._backend else self.cores
 
     def train(self, jobs: list[Job], report: Reporter) -> tuple[list[Member], bool]:
         """The members, and whether Ctrl-C cut them short."""
@@ -72,8 +73,13 @@ class EnsembleTrainer:
             run.tell(number, 1.0, "done")
 
     def _on_threads(self, run: "_Run", visit: Visit) -> None:
-        waiting = run.waiting_for(visit)
-        handles = [] if self.device == "cpu" else torch_engines(self.device, len(waiting))
+        batches = defaultdict[Hashable, list[int]](list)
+        for number in run.waiting_for(visit):
+            batches[None if self.device == "cpu" else _batch_key(run.jobs[number])].append(number)
+        for key, waiting in batches.items():
+            self._together(run, visit, waiting, torch_engines(self.device, len(waiting)) if key else [])
+
+    def _together(self, run: "_Run", visit: Visit, waiting: list[int], handles: "list[MemberHandle]") -> None:
         workers = len(handles) or max(min(self.cores, len(waiting)), 1)
         train = partial(run.train, visit, max(self.cores // workers, 1))
         if len(waiting) == 1:  # starting a thread would cost a small batch more than its training does
@@ -148,6 +154,15 @@ class _Run:
         self._report(
             sum(self._done) / count, f"network {number + 1} of {count}, {note}" if count > 1 else note
         )
+
+
+def _batch_key(job: Job) -> Hashable:
+    """Members step together on the GPU if they share their form and inputs. A bag stays on the CPU."""
+    architecture = job.network.architecture
+    if architecture.bag.size:
+        return None
+    sums, whitening = (job.preparation.sums, job.preparation.whitening) if job.preparation else (None, None)
+    return architecture, job.recipe.dropout > 0, id(sums), id(whitening)
 
 
 def _train_afresh(job: Job, visit: Visit) -> Member:

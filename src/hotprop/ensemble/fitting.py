@@ -1,36 +1,41 @@
-"""From encoded rows and a recipe to a fitted Model. Tables and images share it, in memory or streamed."""
+"""From encoded rows and a portfolio to a fitted Model. Tables and images share it, in memory or streamed."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import cycle
+from typing import Self
 
 import numpy as np
 
 from hotprop.cores import cores_for
+from hotprop.encoding.bags import dense_part
 from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.labelled import Dataset
 from hotprop.encoding.table import TableEncoding
-from hotprop.engines.contract import Examples, Inputs
+from hotprop.engines.contract import Inputs
+from hotprop.ensemble.assembly import assembled, with_true_totals
 from hotprop.ensemble.checkpoints import open_checkpoint
 from hotprop.ensemble.copies import find_copies
 from hotprop.ensemble.executors import EnsembleTrainer
 from hotprop.ensemble.folds import NO_ROWS, Folds, cross_folds, fixed_folds, ranks, split_by_time
-from hotprop.ensemble.members import SNAPSHOTS, Job
+from hotprop.ensemble.intervals import conformalised, fit_spread
+from hotprop.ensemble.member_inputs import MemberInputs
 from hotprop.ensemble.options import Options
 from hotprop.ensemble.problem import Problem
-from hotprop.ensemble.recipe import Recipe
-from hotprop.ensemble.selection import select
+from hotprop.ensemble.race import Portfolio, Team, run_race
 from hotprop.ensemble.sources import ChunkSource, InMemory
+from hotprop.ensemble.track import Track
 from hotprop.ensemble.trends import with_horizons
-from hotprop.errors import SettingError
+from hotprop.errors import DivergenceError, SettingError
 from hotprop.formulas import Array, Floats
-from hotprop.model import Model, Record, Residuals, ScoredRows
+from hotprop.formulas.embedding import Embedding
+from hotprop.formulas.losses import Loss
+from hotprop.model import Model, ScoredRows
 from hotprop.model.evaluation import score
+from hotprop.model.spread import USUAL_COVERAGE, levels_of
 from hotprop.training.progress import reporting
 from hotprop.wording import warn
-
-TRAINING_SHARE_OF_TIME = 0.9
 
 
 class Interrupted(KeyboardInterrupt):
@@ -41,7 +46,7 @@ class Interrupted(KeyboardInterrupt):
         self.model = model
 
 
-@dataclass
+@dataclass(eq=False)
 class Fit:
     """With a `source`, the members train on that, and the other fields are of a sample of its rows."""
 
@@ -73,8 +78,17 @@ class Fit:
         self.cores = cores_for(self.options.n_jobs)
         self._was_interrupted = False
 
-    def model(self, recipe: Recipe, leaks: tuple[tuple[str, str], ...] = ()) -> Model:
-        model = self._ensemble(recipe, self.problem.rows) if self.times is None else self._by_time(recipe)
+    def with_loss(self, loss: Loss) -> Self:
+        if loss == self.target.loss:
+            return self
+        fit = replace(self, problem=self.problem.with_loss(loss))
+        fit.copies = self.copies
+        return fit
+
+    def model(self, portfolio: Portfolio, leaks: tuple[tuple[str, str], ...] = ()) -> Model:
+        model = (
+            self._ensemble(portfolio, self.problem.rows) if self.times is None else self._by_time(portfolio)
+        )
         if model is None:
             raise KeyboardInterrupt
         model = replace(model, record=replace(model.record, rows=len(self.problem.rows), leaks=leaks))
@@ -87,36 +101,25 @@ class Fit:
             )
         return model
 
+    def trial(self, portfolio: Portfolio) -> ScoredRows | None:
+        """The first kind's held-out answers, from the rows in memory. None if it diverges."""
+        trainer = EnsembleTrainer(InMemory(self.examples, self._group_keys), self.cores, "cpu")
+        track = self._track(trainer, portfolio, self.problem.rows)
+        team = Team(portfolio.candidates[0])
+        with suppress(DivergenceError):
+            track.train([team], list(range(portfolio.members)), 1)
+        if track.was_interrupted:
+            raise KeyboardInterrupt
+        is_whole = team.selection and len(team.members) == portfolio.members
+        return self._held(team.selection.rows, team.selection.logits) if team.selection and is_whole else None
+
     @cached_property
     def copies(self) -> Array | None:
         """A key for each row, if some are copies that no groups or validation rows take care of."""
         is_needed = self.groups is None and self.data.validation is None
         return find_copies(self.examples) if is_needed else None
 
-    def folds(self, recipe: Recipe, rows: Array) -> Folds:
-        if self.data.validation is not None:
-            return fixed_folds(rows, self.scored.rows, recipe.members)
-        random = np.random.default_rng(self.options.seed)
-        strata = self.problem.class_indices
-        return cross_folds(rows, strata, self.groups, self.copies, recipe.members, recipe.held_share, random)
-
-    def jobs(
-        self, recipe: Recipe, folds: Folds, seconds: float | None = None, future: Array = NO_ROWS
-    ) -> list[Job]:
-        seeds = np.random.SeedSequence(self.options.seed).generate_state(recipe.members).tolist()
-        networks = (
-            cycle(self.options.init.networks)
-            if self.options.init
-            else (recipe.new_network(self.target, self.problem.constant_logits, seed) for seed in seeds)
-        )
-        return [
-            Job(recipe, network, seed, rows, self._validation(held), held, future, seconds)
-            for seed, network, rows, held in zip(
-                seeds, networks, folds.training, folds.validation, strict=False
-            )
-        ]
-
-    def _by_time(self, recipe: Recipe) -> Model | None:
+    def _by_time(self, portfolio: Portfolio) -> Model | None:
         """The whole fit is rehearsed on the past and scored on the future, and then made on all the rows.
 
         So the scores and intervals are those of forecasts, while nothing that was chosen for the shorter
@@ -125,53 +128,118 @@ class Fit:
         assert self.times is not None
         random = np.random.default_rng([self.options.seed, 1])
         past, future = split_by_time(self.problem.rows, self.times, self.groups, random)
-        rehearsal = self._ensemble(recipe, past, 0.5, future)
+        rehearsal = self._ensemble(portfolio, past, 0.5, future)
         if rehearsal is None:
             return None
-        final = None if self._was_interrupted else self._ensemble(recipe, self.problem.rows)
-        method = "the latest rows" + " of unseen groups" * (self.groups is not None)
-        logits = rehearsal.logits_of_encoded(self.inputs[future], self.cores)
+        final = None if self._was_interrupted else self._ensemble(portfolio, self.problem.rows)
+        model = final if final and not self._was_interrupted else rehearsal
+        inputs = self.inputs[future]
+        if isinstance(rehearsal.encoding, TableEncoding) and isinstance(self.encoding, TableEncoding):
+            inputs = rehearsal.encoding.adapted(inputs, self.encoding)
+        held = self._held(future, rehearsal.logits_of_encoded(inputs, self.cores))
+        if model.spread:  # a forecast's errors may lean one way by chance, so their signs are not believed
+            middle, half_width = model.band(inputs, held.output, self.cores)
+            scores = (model.spread.warp.errors(held.output, held.y_true) - middle) / half_width
+            model = replace(
+                model, spread=conformalised(replace(model.spread, is_symmetric=True), scores, held.weights)
+            )
+            held = _with_interval(model, held, middle, half_width)
         return self._with_scores(
-            final if final and not self._was_interrupted else rehearsal, method, future, logits
+            model, "the latest rows" + " of unseen groups" * (self.groups is not None), held
         )
 
     def _ensemble(
-        self, recipe: Recipe, rows: Array, share_of_time: float = 1, future: Array = NO_ROWS
+        self, portfolio: Portfolio, rows: Array, share_of_time: float = 1, future: Array = NO_ROWS
     ) -> Model | None:
         """Trained, stopped, calibrated and scored on these rows. None if Ctrl-C came before any snapshot."""
-        folds = self.folds(recipe, rows)
-        trainer = self._trainer
-        seconds = None
+        track = self._track(self._trainer, portfolio, rows)
+        track.future = future
+        if self.source:
+            track.rows_scale = self.source.rows / len(self.problem.y_true)
         if self.options.time_limit:
-            left = max(self.started + self.options.time_limit - time.monotonic(), 1e-3)
-            seconds = TRAINING_SHARE_OF_TIME * share_of_time * left / trainer.rounds(recipe.members)
-        with reporting(self.options.progress) as report:
-            members, self._was_interrupted = trainer.train(self.jobs(recipe, folds, seconds, future), report)
-        chosen = select(members, folds, self.scored_examples, self.target.task, self.problem.constant_logits)
-        if not (members := [member for member in members if member.snapshots]):
+            left = self.started + self.options.time_limit - time.monotonic()
+            track.deadline = time.monotonic() + share_of_time * left
+        with reporting(self.options.progress) as track.report:
+            outcome = run_race(portfolio, track)
+        self._was_interrupted = track.was_interrupted
+        if not outcome.teams[0].members:
             return None
-        networks = tuple(member.at(chosen.snapshot if chosen else SNAPSHOTS - 1) for member in members)
-        record = Record(method=folds.method, histories=tuple(member.history for member in members))
-        model = Model(self.encoding, self.target, networks, record=record)
-        if not chosen:
+        model = assembled(
+            track.inputs.final_encoding() if track.inputs else self.encoding, self.target, outcome
+        )
+        model = replace(model, record=replace(model.record, method=track.folds.method))
+        chosen = outcome.teams[0].selection
+        if not chosen or outcome.logits is None:
             return model
-        model = replace(model, calibration=chosen.calibration)
-        model = self._with_scores(model, folds.method, chosen.rows, chosen.logits, chosen.error_ratio)
+        held = self._held(chosen.rows, outcome.logits)
         errors: Floats | float = 1.0
         if not self.target.classes:
-            errors = np.sqrt(
-                np.mean((chosen.logits - self.scored_examples.targets[chosen.rows]) ** 2, axis=0)
+            model, held = with_true_totals(model, held)
+            model, held = self._with_spread(
+                model, held, 0 if self._was_interrupted else portfolio.spread_members
             )
-        return with_horizons(model, self.inputs, errors, self.times, bool(self.options.init))
+            # In logits. Under a log link, those are relative errors.
+            unit = np.maximum(held.output, held.y_true) if self.target.is_logged else self.target.scale
+            errors = np.sqrt(
+                np.mean(np.square((held.output - held.y_true) / np.maximum(unit, 1e-300)), axis=0)
+            )
+        model = self._with_scores(model, track.folds.method, held)
+        return with_horizons(model, self.encoding, self.inputs, errors, self.times, bool(self.options.init))
 
-    def _with_scores(
-        self, model: Model, method: str, rows: Array, logits: Floats, error_ratio: float = 1
-    ) -> Model:
+    def _track(self, trainer: EnsembleTrainer, portfolio: Portfolio, rows: Array) -> Track:
+        encoding, task = self.encoding, self.target.task
+        inputs = None
+        if isinstance(encoding, TableEncoding) and portfolio.candidates[0].reading:
+            inputs = MemberInputs(encoding, self.examples, self._group_keys, rows, task, self.target.outputs)
+        folds = self._folds(portfolio, rows)
+        return Track(
+            trainer,
+            folds,
+            inputs,
+            self.scored_examples,
+            task,
+            self.problem.constant_logits,
+            self.options.seed,
+        )
+
+    def _folds(self, portfolio: Portfolio, rows: Array) -> Folds:
+        if self.data.validation is not None:
+            return fixed_folds(rows, self.scored.rows, portfolio.members)
+        random = np.random.default_rng(self.options.seed)
+        strata = self.problem.class_indices
+        return cross_folds(
+            rows, strata, self.groups, self.copies, portfolio.members, portfolio.held_share, random
+        )
+
+    def _held(self, rows: Array, logits: Floats) -> ScoredRows:
         weights = None if self.scored.weights is None else self.scored.weights[rows]
-        held = ScoredRows(rows, self.scored.y_true[rows], self.target.output(logits), weights)
-        together = self.copies if self.groups is None else self.groups
-        groups = None if together is None else np.unique(together[rows], return_inverse=True)[1]
-        found = score(replace(self.target, threshold=None), [held], groups)
+        return ScoredRows(rows, self.scored.y_true[rows], self.target.output(logits), weights)
+
+    def _together(self, rows: Array) -> Array | None:
+        """Numbers for these rows, which those that are not independent of each other share."""
+        keys = self.copies if self.groups is None else self.groups
+        return None if keys is None else np.unique(keys[rows], return_inverse=True)[1]
+
+    def _with_spread(self, model: Model, held: ScoredRows, members: int) -> tuple[Model, ScoredRows]:
+        assert isinstance(self.encoding, TableEncoding)
+        embedding = Embedding(0) if self.encoding.is_sparse else self.encoding.of_blocks
+        dense = dense_part(self.scored_examples.inputs[held.rows], embedding.dense)
+        is_bounded = np.array(self.target.low) >= 0
+        spread, middle, half_width = fit_spread(
+            held,
+            dense,
+            embedding,
+            self._together(held.rows),
+            is_bounded,
+            members,
+            self.options.seed,
+            self.cores,
+        )
+        model = replace(model, spread=spread)
+        return model, _with_interval(model, held, middle, half_width)
+
+    def _with_scores(self, model: Model, method: str, held: ScoredRows) -> Model:
+        found = score(replace(self.target, threshold=None), [held], self._together(held.rows))
         record = replace(
             model.record,
             method=method,
@@ -181,8 +249,7 @@ class Fit:
             is_weighted=found.is_weighted,
             held_out=held,
         )
-        residuals = None if self.target.classes else Residuals.of((held.output - held.y_true) * error_ratio)
-        return replace(model, residuals=residuals, record=record)
+        return replace(model, record=record)
 
     def _likely_cause(self, model: Model) -> str:
         if any(history.stop_reason == "time_limit" for history in model.record.histories):
@@ -192,9 +259,15 @@ class Fit:
         return "The inputs may say nothing about the target, or there may be too few rows."
 
     @cached_property
+    def _group_keys(self) -> Array | None:
+        """As a streamed source has them, if they are whole numbers."""
+        given = np.asarray(self.data.groups)
+        return given if given.dtype == np.int64 else self.groups
+
+    @cached_property
     def _trainer(self) -> EnsembleTrainer:
         options = self.options
-        source = self.source or InMemory(self.examples)
+        source = self.source or InMemory(self.examples, self._group_keys)
         checkpoint = None
         if options.checkpoint is not None or options.resume:
             validation = self.data.validation and self.scored_examples
@@ -203,8 +276,9 @@ class Fit:
             )
         return EnsembleTrainer(source, self.cores, options.device, checkpoint)
 
-    def _validation(self, rows: Array) -> Examples | None:
-        if not len(rows):
-            return None
-        inputs, targets, weights = self.scored_examples
-        return Examples(inputs[rows], targets[rows], None if weights is None else weights[rows])
+
+def _with_interval(model: Model, held: ScoredRows, middle: Floats, half_width: Floats) -> ScoredRows:
+    if not model.has_interval:
+        return held
+    bounds = model.quantiles_in_band(held.output, middle, half_width, levels_of(USUAL_COVERAGE))
+    return held._replace(interval=bounds)

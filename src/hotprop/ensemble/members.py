@@ -10,7 +10,9 @@ import numpy as np
 
 from hotprop.engines.contract import Examples, Trainers
 from hotprop.ensemble.folds import NO_ROWS
+from hotprop.ensemble.member_inputs import Preparation
 from hotprop.ensemble.recipe import Recipe
+from hotprop.errors import DivergenceError
 from hotprop.formulas import Array
 from hotprop.formulas.optimizers import Optimizer
 from hotprop.network import Network
@@ -38,6 +40,10 @@ class Job:
     seconds: float | None = None
     snapshots: int = SNAPSHOTS
     optimizer: Optimizer | None = None  # with its memory of earlier batches
+    preparation: Preparation | None = None
+
+    def finished(self, network: Network) -> Network:
+        return self.preparation.finished(network) if self.preparation else network
 
 
 class Visit(Protocol):
@@ -49,6 +55,10 @@ class Visit(Protocol):
     @property
     def chunks(self) -> int:
         """How many make up the data."""
+
+    @property
+    def groups(self) -> Array | None:
+        """A key for each row."""
 
     def examples_for(self, job: Job) -> tuple[Array, Examples]:
         """The rows to train on, and the chunk with its weights as that member uses them."""
@@ -65,6 +75,7 @@ class Member:
     visits: int = 0
     seconds: float = 0.0
     monitor: dict[str, Any] = field(default_factory=dict)  # what the divergence monitor has seen
+    error: DivergenceError | None = None  # which ends it, but need not end a race
 
     @classmethod
     def starting(cls, job: Job) -> "Member":
@@ -72,7 +83,7 @@ class Member:
 
     @property
     def is_finished(self) -> bool:
-        return bool(self.history.stop_reason)
+        return bool(self.history.stop_reason or self.error)
 
     def at(self, snapshot: int) -> Network:
         chosen = self.snapshots[min(snapshot, len(self.snapshots) - 1)]
@@ -107,6 +118,8 @@ def train_member(
         member.visits += 1
         return member
 
+    if job.preparation:
+        examples = examples._replace(inputs=job.preparation.training_inputs(examples.inputs, visit.groups))
     points = np.arange(len(member.snapshots) + 1, job.snapshots + 1) / job.snapshots
     validation = Validation(job.validation, tuple(points), pace, earlier_chunks + 1 == visit.chunks)
     config, scheduler = recipe.steps(member.network, member.optimizer, rows, epochs, job.seed, pace, cores)
@@ -120,6 +133,9 @@ def train_member(
     with suppress(StoppedError):
         try:
             loop.run(lambda done, epoch, loss: report(float(pace(done)), f"epoch {epoch}, loss {loss:.4g}"))
+        except DivergenceError as error:
+            member.error = error.with_traceback(None)
+            return member
         finally:
             _record(member, loop, first_epoch, earlier_chunks)
         member.visits, member.seconds = visit.number + 1, time.monotonic() - pace.started

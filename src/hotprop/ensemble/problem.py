@@ -1,7 +1,7 @@
 """The user's labels and weights, checked and encoded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Examples, Inputs
 from hotprop.errors import LabelError, SettingError
 from hotprop.formulas import Array, Floats
+from hotprop.formulas.losses import Loss
 from hotprop.model.evaluation import check_rows
 
 
@@ -34,10 +35,16 @@ class Problem:
         weights = None if sample_weight is None else check_weights(sample_weight, len(y_true))
         if not target.classes:
             y_true, weights = _without_wild_rows(y_true, weights)
+            target.check_domain(y_true, lambda row: f"at row {row}")
         if class_weight is not None:
             factors = class_factors(class_weight, target, y_true, weights)[y_true[:, 0]]
             weights = check_weights(factors if weights is None else factors * weights, len(y_true))
         return cls(target, y_true, weights)
+
+    def with_loss(self, loss: Loss) -> "Problem":
+        target = self.target.with_loss(loss)
+        target.check_domain(self.y_true, lambda row: f"at row {row}")
+        return replace(self, target=target)
 
     @property
     def class_indices(self) -> Array | None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from hotprop.cores import threads_for
-from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import StepConfig
 from hotprop.ensemble.options import Options
 from hotprop.formulas import Array, Floats
@@ -14,14 +13,19 @@ from hotprop.formulas.activations import Activation, find_activation
 from hotprop.formulas.architecture import Architecture
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.embedding import Embedding
-from hotprop.formulas.optimizers import OPTIMIZERS, SGD, Optimizer
+from hotprop.formulas.optimizers import SGD, Adam, Optimizer
 from hotprop.formulas.schedules import Schedule
+from hotprop.formulas.tasks import Task
 from hotprop.network import Network
 from hotprop.training.scheduler import Scheduler
 from hotprop.training.snapshots import Pace
 
 PRODUCTS_FOR_A_THREAD = 2_000_000  # in one batch
 SGD_RATE = 0.02
+RATE, USUAL_INPUTS = 0.005, 121  # the peak rate of a layer that has that many inputs
+DECAY = 0.22
+BETAS = (0.9, 0.95)
+ROWS_A_CURVE = 100  # with fewer rows for each embedded number, the tables learn more slowly
 CATEGORY_SPREAD = 0.2
 PATCH_SPREAD, PATCH_MARGIN, PATCH_NORM = 0.09, 0.14, 2.0  # the first two are shares of an image's side
 
@@ -34,8 +38,6 @@ class Recipe:
     optimizer: Optimizer
     epochs: int
     batch_size: int
-    members: int
-    held_share: float  # of the rows, for each member
     schedule: Schedule
     fade: Schedule
     dropout: float = 0.0
@@ -55,18 +57,20 @@ class Recipe:
             "activation": options.activation,
             "epochs": options.epochs,
             "batch_size": options.batch_size,
+            "dropout": options.dropout,
         }
         return replace(self, **{name: value for name, value in given.items() if value is not None})
 
     def with_optimizer_of(self, options: Options) -> "Recipe":
-        """A rate that the user gives is the rate of every parameter, as in other libraries."""
-        optimizer = options.optimizer if isinstance(options.optimizer, Optimizer) else self.optimizer
+        """An Adam with no factors of its own gets the recipe's, without which the embedding hardly learns."""
+        own = self.optimizer
+        optimizer = options.optimizer if isinstance(options.optimizer, Optimizer) else own
         if options.optimizer == "sgd":
             optimizer = SGD(SGD_RATE, momentum=0.9)
-        elif isinstance(options.optimizer, str) and options.optimizer != "adam":
-            optimizer = OPTIMIZERS[options.optimizer]()
-        if options.learning_rate:
-            optimizer = replace(optimizer, learning_rate=options.learning_rate, rate_factors={})
+        if isinstance(optimizer, Adam) and not (optimizer.rate_factors or optimizer.decay_factors):
+            optimizer = replace(optimizer, rate_factors=own.rate_factors, decay_factors=own.decay_factors)
+        given = {"learning_rate": options.learning_rate, "weight_decay": options.weight_decay}
+        optimizer = replace(optimizer, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
         optimizer.check()
         return replace(self, optimizer=optimizer)
 
@@ -109,11 +113,11 @@ class Recipe:
     def new_optimizer(self) -> Optimizer:
         return replace(self.optimizer)  # with no memory of earlier steps
 
-    def new_network(self, target: TargetEncoding, constant_logits: Floats, seed: int) -> Network:
+    def new_network(self, task: Task, constant_logits: Floats, seed: int) -> Network:
         """It starts out giving the best constant answer."""
         architecture = Architecture(
-            (self.inputs, *self.hidden, target.outputs),
-            target.task,
+            (self.inputs, *self.hidden, len(constant_logits)),
+            task,
             find_activation(self.activation),
             np.dtype(np.float32),
             self.input_scale,
@@ -132,7 +136,42 @@ class Recipe:
             for _, start, size, ordered in zip(*self.embedding.tables, strict=True):
                 rows = network.parameters.named["tables"][start + 1 : start + size]  # 0 is for new levels
                 rows[:] = 0 if ordered else CATEGORY_SPREAD * random.standard_normal(rows.shape)
+        if self.embedding and self.embedding.bag.width and not self.hidden:
+            # Rows that start at 0 would learn nothing through weights that start at 0 too.
+            width = self.embedding.bag.width
+            network.weights[0][:, -width:] = (
+                random.standard_normal((len(constant_logits), width)) / width**0.5
+            )
         return network
+
+
+def layerwise_adam(
+    embedding: Embedding | None,
+    inputs: int,
+    hidden: tuple[int, ...],
+    rows: int,
+    rate: float = 1,
+    decay: float = 1,
+    scale_rate: float = 1,
+    scale_decay: float = 3,
+    table_rate: float = 1,
+    table_decay: float = 1,
+    bag_rate: float = 1,
+) -> Adam:
+    """A layer's rate falls with its number of inputs, so that one setting suits every width."""
+    widths = enumerate((inputs, *hidden))
+    rates = {f"weights.{layer}": (USUAL_INPUTS / width) ** 0.5 for layer, width in widths}
+    rates[f"weights.{len(hidden)}"] /= 2
+    rates["biases"] = 1.1
+    decays = {"biases": 0.0}
+    if embedding:
+        curves = sum(lookup.ordered for lookup in embedding.lookups)
+        rates["scales"] = 44 * scale_rate
+        rates["tables"] = 2.75 * table_rate * rows / max(ROWS_A_CURVE * curves, rows)
+        decays |= {"scales": scale_decay, "tables": table_decay}
+        if embedding.bag.width:
+            rates["bag"], decays["bag"] = 2 * bag_rate, 0
+    return Adam(RATE * rate, BETAS, weight_decay=DECAY * decay, rate_factors=rates, decay_factors=decays)
 
 
 def _patches(weights: Floats, shape: tuple[int, int, int], random: np.random.Generator) -> Floats:

@@ -8,7 +8,6 @@ import numpy as np
 
 from hotprop.engines.contract import Examples
 from hotprop.ensemble.calibration import Scorer, best_inverse_temperature, for_ensemble
-from hotprop.ensemble.folds import Folds
 from hotprop.ensemble.members import Member
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.tasks import Task
@@ -22,22 +21,28 @@ class Selection:
     rows: Array
     # Each block's logits come from the snapshot and temperature that the other blocks chose.
     logits: Floats
-    error_ratio: float  # the whole ensemble's errors, as a share of those of `logits`
+    scorer: Scorer
+    progress: float  # the share of the training that had passed at that snapshot
 
 
 def select(
-    members: list[Member], folds: Folds, examples: Examples, task: Task, centre: Floats
+    members: list[Member],
+    held: list[Array],
+    all_blocks: Array,
+    examples: Examples,
+    task: Task,
+    centre: Floats,
 ) -> Selection | None:
-    """None if no rows were held out."""
+    """`held` are each member's validation rows, among the `examples`. None if there are none."""
     scored = [
         ([snapshot.logits for snapshot in member.snapshots if snapshot.logits is not None], rows)
-        for member, rows in zip(members, folds.validation, strict=True)
+        for member, rows in zip(members, held, strict=True)
         if member.snapshots and len(rows)
     ]
     if not scored:
         return None
-    rows, counts, places = _places(np.concatenate([held for _, held in scored]))
-    blocks = np.unique(folds.blocks[rows], return_inverse=True)[1]
+    rows, counts, places = _places(np.concatenate([own for _, own in scored]))
+    blocks = np.unique(all_blocks[rows], return_inverse=True)[1]
     weights = None if examples.weights is None else examples.weights[rows]
     scorer = Scorer(task, examples.targets[rows], weights, blocks, centre)
 
@@ -77,9 +82,8 @@ def select(
         inverse_temperature,
         1.25 * inverse_temperature,
     )
-    loss_ratio = for_ensemble(alone.min(), averaged.min(), count, size) / max(averaged.min(), 1e-30)
     calibration = Calibration(float(1 / inverse_temperature), tuple(centre.tolist()))
-    return Selection(chosen, calibration, rows, honest, float(np.clip(loss_ratio, 0.5, 1) ** 0.5))
+    return Selection(chosen, calibration, rows, honest, scorer, (chosen + 1) / (last + 1))
 
 
 def _snapshot(losses: Floats, curves: Callable[[int], Floats], blocks: Array) -> int:

@@ -8,9 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from hotprop.data.shards import Shards, read_ahead
+from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Examples
 from hotprop.ensemble.copies import row_hashes
 from hotprop.ensemble.members import Job, Visit
+from hotprop.ensemble.records import RecordLayout
 from hotprop.formulas import Array, Floats
 from hotprop.training.arguments import check_rows
 
@@ -18,6 +20,9 @@ from hotprop.training.arguments import check_rows
 class ChunkSource(Protocol):
     @property
     def chunks(self) -> int: ...
+
+    @property
+    def rows(self) -> int: ...
 
     @property
     def identity(self) -> Any:
@@ -31,9 +36,14 @@ class InMemory:
     """A source of one chunk, and its one visit."""
 
     examples: Examples
+    groups: Array | None = None
     weight_scale: float = 1.0  # the rows' mean weight, if they are one batch of many
     chunks: int = 1
     number: int = 0
+
+    @property
+    def rows(self) -> int:
+        return len(self.examples.targets)
 
     @property
     def identity(self) -> Examples:
@@ -53,48 +63,6 @@ class InMemory:
 
 
 @dataclass(frozen=True)
-class RecordLayout:
-    """A shard's row: inputs, targets, and any of weight, group and time. The last two take 64 bits each."""
-
-    inputs: int
-    targets: int
-    has_weights: bool
-    has_groups: bool
-    has_times: bool
-
-    @property
-    def width(self) -> int:
-        return sum(self._widths)
-
-    def join(
-        self,
-        inputs: Floats,
-        targets: Floats,
-        weights: Floats | None,
-        groups: Array | None,
-        times: Array | None,
-    ) -> Floats:
-        columns = [inputs, targets] + ([] if weights is None else [weights[:, np.newaxis]])
-        for keys, dtype in ((groups, np.int64), (times, np.float64)):
-            if keys is not None:
-                columns.append(keys.astype(dtype).view(np.float32).reshape(-1, 2))
-        return np.concatenate(columns, axis=1, out=np.empty((len(inputs), self.width), np.float32))
-
-    def split(self, records: Floats) -> tuple[Examples, Array | None, Array | None]:
-        """The examples, the groups and the times."""
-        inputs, targets, weights, groups, times = np.split(records, np.cumsum(self._widths)[:-1], axis=1)
-        return (
-            Examples(inputs, np.ascontiguousarray(targets), weights.ravel() if self.has_weights else None),
-            groups.ravel().view(np.int64) if self.has_groups else None,
-            times.ravel().view(np.float64) if self.has_times else None,
-        )
-
-    @property
-    def _widths(self) -> list[int]:
-        return [self.inputs, self.targets, self.has_weights, 2 * self.has_groups, 2 * self.has_times]
-
-
-@dataclass(frozen=True)
 class Streamed:
     """Every member learns from one shard while the next is read.
 
@@ -104,6 +72,7 @@ class Streamed:
 
     shards: Shards
     layout: RecordLayout
+    target: TargetEncoding
     seed: int
     class_factors: Floats | None
     sample_rows: Array  # their numbers in the table
@@ -113,6 +82,10 @@ class Streamed:
     @property
     def chunks(self) -> int:
         return self.shards.count
+
+    @property
+    def rows(self) -> int:
+        return self.shards.rows
 
     @property
     def identity(self) -> tuple[int, ...]:
@@ -126,6 +99,8 @@ class Streamed:
         epoch, place = divmod(number, self.chunks)
         shard = int(np.random.default_rng([self.seed, 3, epoch]).permutation(self.chunks)[place])
         examples, groups, times = self.layout.split(self.shards.read(shard))
+        if not self.target.classes:
+            examples = examples._replace(targets=self.target.scaled(examples.targets))
         if self.class_factors is not None:
             factors = self.class_factors[examples.targets[:, 0].astype(np.intp)].astype(np.float32)
             examples = examples._replace(

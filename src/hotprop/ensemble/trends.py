@@ -8,8 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from hotprop.encoding.bags import dense_part, with_bag
 from hotprop.encoding.clocks import find_clocks, with_horizon
+from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.table import TableEncoding
+from hotprop.engines.contract import Inputs
 from hotprop.formulas import Array, Floats
 from hotprop.model import Model
 
@@ -21,18 +24,30 @@ WINDOWS = {0.0: 0.7, 0.5: 0.85}
 
 
 def with_horizons(
-    model: Model, inputs: Floats, errors: Floats | float, given_times: Array | None, is_carried_on: bool
+    model: Model,
+    encoded_by: TableEncoding | ImageEncoding,
+    inputs: Inputs,
+    errors: Floats | float,
+    given_times: Array | None,
+    is_carried_on: bool,
 ) -> Model:
     """With rows flagged once a trend would have left the answers behind. `inputs` are training rows."""
     encoding = model.encoding
-    if not isinstance(encoding, TableEncoding) or encoding.is_sparse:
+    if (
+        not (isinstance(encoding, TableEncoding) and isinstance(encoded_by, TableEncoding))
+        or encoding.is_sparse
+    ):
         return model
-    for clock in find_clocks(encoding, inputs, given_times)[:MAX_CLOCKS]:
-        times = clock.read(inputs)
+    dense = dense_part(inputs, encoding.of_blocks.dense)
+    for clock in find_clocks(encoding, dense, given_times)[:MAX_CLOCKS]:
+        times = clock.read(dense)
         order = np.argsort(times)
         moments = order[np.linspace(0, len(order) - 1, MOMENTS).astype(int)]
-        rows = np.tile(inputs[np.random.default_rng(0).integers(len(inputs), size=ROWS)], (MOMENTS, 1))
-        rows[:, clock.inputs] = inputs[moments][:, clock.inputs].repeat(ROWS, axis=0)
+        chosen = np.tile(np.random.default_rng(0).integers(len(dense), size=ROWS), MOMENTS)
+        rows = encoding.adapted(inputs[chosen], encoded_by)
+        moved = dense_part(rows, encoding.embedding.dense).copy()
+        moved[:, clock.inputs] = dense[moments][:, clock.inputs].repeat(ROWS, axis=0)
+        rows = with_bag(moved, [rows[:, moved.shape[1] :]] if encoding.vocabularies else [])
         curves = model.logits_of_encoded(rows, threads=1).reshape(MOMENTS, ROWS, -1).mean(axis=1)
         slope = _steepest_trend(times[moments], curves / np.maximum(errors, 1e-3))
         reach = TOLERATED_DRIFT / slope if slope else None

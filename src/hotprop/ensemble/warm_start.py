@@ -5,15 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.targets import TargetEncoding
 from hotprop.ensemble.options import Options
 from hotprop.ensemble.recipe import Recipe
 from hotprop.errors import SettingError
+from hotprop.formulas import Array
 from hotprop.formulas.activations import find_activation
+from hotprop.formulas.losses import LOSSES, Loss, find_loss
+from hotprop.formulas.tasks import find_task
+from hotprop.model import Model
 
 RATE_SHARE = 0.3  # of the recipe's peak rate, which would wipe out what the networks know
 
 
 def check_init(options: Options, is_table: bool, is_classification: bool | None) -> None:
+    if is_classification and options.loss not in (None, "auto"):
+        raise SettingError("`loss` is for regression. A classifier always uses cross-entropy.")
     if not (init := options.init):
         return
     if isinstance(init.encoding, TableEncoding) != is_table:
@@ -22,6 +29,8 @@ def check_init(options: Options, is_table: bool, is_classification: bool | None)
     if is_classification not in (None, bool(init.target.classes)):
         wanted = "classifier" if is_classification else "regression model"
         raise SettingError(f"`init` must be a {wanted}, but its task is {init.task}.")
+    if options.n_networks not in (None, len(init.networks)):
+        raise SettingError(f"The model in `init` has {len(init.networks)} networks, which can't change.")
     layers = init.networks[0].architecture
     hidden = layers.widths[1:-1]
     if options.hidden_layers is not None and tuple(np.atleast_1d(options.hidden_layers)) != hidden:
@@ -32,15 +41,28 @@ def check_init(options: Options, is_table: bool, is_classification: bool | None)
         )
 
 
-def with_layers_of_init(options: Options) -> Options:
-    """So that a recipe's rates and length suit the networks that it will really train."""
-    return replace(options, hidden_layers=options.init.networks[0].widths[1:-1]) if options.init else options
+def carried_on(target: TargetEncoding, y_true: Array, asked: str | Loss | None) -> TargetEncoding:
+    if target.classes:
+        return target
+    loss = target.loss if asked in (None, "auto") else find_loss(asked)
+    if loss.link != target.loss.link:
+        raise SettingError(
+            f"The model was trained with the loss {target.loss.name!r}, and {loss.name!r} has another link. "
+            "Keep its loss, or fit afresh."
+        )
+    if asked in (None, "auto") and loss.name == "gamma" and not y_true.all():
+        loss = LOSSES["tweedie"]
+    return replace(target, task=find_task("regression", loss)).widened_for(y_true)
 
 
-def for_init(recipe: Recipe, options: Options) -> Recipe:
-    if not options.init:
+def with_target(model: Model, target: TargetEncoding) -> Model:
+    if target.task == model.target.task:
+        return replace(model, target=target)
+    return replace(model, target=target, networks=tuple(each.copy(target.loss) for each in model.networks))
+
+
+def at_lower_rate(recipe: Recipe, options: Options) -> Recipe:
+    if options.learning_rate or not isinstance(options.optimizer, str | None):
         return recipe
-    optimizer = recipe.optimizer
-    if not options.learning_rate and isinstance(options.optimizer, str | None):
-        optimizer = replace(optimizer, learning_rate=RATE_SHARE * optimizer.learning_rate)
-    return replace(recipe, members=len(options.init.networks), optimizer=optimizer)
+    rate = RATE_SHARE * recipe.optimizer.learning_rate
+    return replace(recipe, optimizer=replace(recipe.optimizer, learning_rate=rate))

@@ -38,6 +38,10 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
     hidden_layers: Sequence[int] | None = None
     activation: str | Activation | None = None
     optimizer: str | Optimizer | None = None
+    learning_rate: float | None = None
+    dropout: float | None = None
+    weight_decay: float | None = None
+    n_networks: int | None = None
     epochs: int | None = None
     batch_size: int | None = None
     random_state: Any = None

@@ -18,7 +18,8 @@ from hotprop.ensemble.options import Options
 from hotprop.errors import LabelError, SettingError
 from hotprop.estimators.base import ClassifierMethods, Estimator
 from hotprop.estimators.weights import row_count, shape_of, weighted_part
-from hotprop.formulas import Array
+from hotprop.formulas import Array, Floats
+from hotprop.formulas.losses import Loss
 from hotprop.model import Model
 from hotprop.model.model import Interval
 from hotprop.recipes.online import Learner
@@ -116,8 +117,11 @@ class Classifier(ClassifierMethods, _TableEstimator):
     Args:
         effort: "fast", "balanced" or "best".
         time_limit: seconds. Training is shortened to fit, so the result then depends on the machine.
-        hidden_layers, activation, optimizer, epochs, batch_size: each overrides the recipe's own choice.
-            `optimizer` is "adam", "sgd", or one such as `hotprop.Adam(1e-3)`.
+        hidden_layers: the only layers to train. Otherwise several kinds of network race, and are blended.
+        learning_rate, dropout, weight_decay, epochs, batch_size, activation: each overrides the recipe's
+            own choice, for every kind. Those are about 0.005 to 0.01, 0 to 0.1, and 0.05 to 0.7.
+        n_networks: how many networks the model has. They are then all of the kind that wins the race.
+        optimizer: "adam", "sgd", or an `Optimizer`.
         class_weight: "balanced", or a dict from class to weight. Probabilities then reflect the weights.
         threshold, pos_label: the answer is `pos_label` when its probability is above `threshold`. By default
             that is the class whose label says yes, or else the rarer. Both can change with no refit.
@@ -143,18 +147,30 @@ class Classifier(ClassifierMethods, _TableEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Regressor(RegressorMixin, _TableEstimator):  # type: ignore[misc]
     """An ensemble of networks for numbers. Its arguments are `Classifier`'s, less those about classes.
 
     >>> lower, upper = Regressor().fit(frame, prices).predict_interval(frame)  # doctest: +SKIP
+
+    Args:
+        loss: "auto" predicts the mean, with whichever of "squared_error", "poisson", "gamma" and "tweedie"
+            suits the target. "absolute_error" predicts the median, and "pinball:0.9" that quantile. It may
+            also be a `hotprop.Loss`.
     """
+
+    loss: str | Loss = "auto"
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²."""
         return float(super().score(*self._fitted.labelled(X, y, sample_weight)))
 
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Floats:
+        """The values that those shares of rows like each row fall below: (rows[, targets], quantiles)."""
+        return self._fitted.predict_quantiles(X, quantiles, self._threads)
+
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Interval:
-        """Conformal bounds, which hold the true value for about `coverage` of rows like the training rows."""
+        """Two quantiles, which hold the true value for about `coverage` of rows like the training rows."""
         return self._fitted.predict_interval(X, coverage, self._threads)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

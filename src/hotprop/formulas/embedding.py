@@ -148,7 +148,9 @@ class Embedding:
         below, beyond = self._places(X)
         found = between(rows[below], rows[below + 1], beyond)
         summed = [inputs[:, self.dense :] @ named["bag"]] if self.bag.width else []
-        return np.hstack([found.reshape(len(X), self.looked_up), X[:, : self.values] * named["scales"], *summed])
+        return np.hstack(
+            [found.reshape(len(X), self.looked_up), X[:, : self.values] * named["scales"], *summed]
+        )
 
     def backward(self, inputs: Value, gradient: Floats) -> dict[str, Floats]:
         """From the gradient at the outputs to that of each parameter array."""

@@ -49,18 +49,19 @@ class Loss:
     def logits(self, prediction: Floats) -> Floats:
         return np.log(np.maximum(prediction, TINY)) if self.link == "log" else prediction
 
+    @property
+    def domain(self) -> str:
+        return "finite" if self.link == "identity" else "0 or more" if self.takes_zero else "above 0"
+
     def refuses(self, y: Array) -> Array:
         """Which targets it is not defined for."""
         if self.link == "identity":
             return np.zeros(y.shape, bool)
         return y < 0 if self.takes_zero else y <= 0
 
-    def scaling(self, y: Floats) -> tuple[Floats, Floats]:
-        """A centre and a scale that bring each column of y near 1 in size. The log link keeps 0 in place."""
-        size = np.maximum(abs(y).max(axis=0), np.finfo(float).tiny)  # so that squares can't overflow
-        mean = (y / size).mean(axis=0)
-        centre, spread = (0 * mean, mean) if self.link == "log" else (mean, (y / size).std(axis=0))
-        return centre * size, np.where(spread > 0, spread, np.finfo(float).eps) * size
+    def scaling(self, mean: Floats, spread: Floats) -> tuple[Floats, Floats]:
+        """A centre and a scale that bring a target near 1 in size. The log link keeps 0 in place."""
+        return (0 * mean, np.where(mean > 0, mean, spread)) if self.link == "log" else (mean, spread)
 
     def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
         """For each column of y, the prediction at which the mean slope changes its sign."""
@@ -78,6 +79,13 @@ class Loss:
             if find_loss(self.name) is self:
                 return find_loss, (self.name,)
         return super().__reduce_ex__(protocol)
+
+
+def mean_and_spread(y: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean, and its standard deviation, which is never 0."""
+    size = np.maximum(abs(y).max(axis=0), 1e-290)  # so that squares can't overflow
+    spread = (y / size).std(axis=0)
+    return (y / size).mean(axis=0) * size, np.where(spread > 0, spread, np.finfo(float).eps) * size
 
 
 def squared_error(z: Value, y: Value) -> Value:
@@ -128,7 +136,9 @@ def tweedie(power: float) -> Loss:
     def slope(z: Value, y: Value) -> Value:
         return 2 * (np.exp(b * z) - y * np.exp(a * z))
 
-    return Loss(deviance, slope, "log", name=f"tweedie:{power}", score="tweedie_deviance", estimates_mean=True)
+    return Loss(
+        deviance, slope, "log", name=f"tweedie:{power}", score="tweedie_deviance", estimates_mean=True
+    )
 
 
 @cache
@@ -157,8 +167,12 @@ SQUARED_ERROR = Loss(squared_error, squared_error_slope, name="squared_error", e
 LOSSES = {
     "squared_error": SQUARED_ERROR,
     "absolute_error": Loss(absolute_error, absolute_error_slope, name="absolute_error"),
-    "poisson": Loss(poisson, poisson_slope, "log", name="poisson", score="poisson_deviance", estimates_mean=True),
-    "gamma": Loss(gamma, gamma_slope, "log", name="gamma", score="gamma_deviance", estimates_mean=True, takes_zero=False),
+    "poisson": Loss(
+        poisson, poisson_slope, "log", name="poisson", score="poisson_deviance", estimates_mean=True
+    ),
+    "gamma": Loss(
+        gamma, gamma_slope, "log", name="gamma", score="gamma_deviance", estimates_mean=True, takes_zero=False
+    ),
     "tweedie": tweedie(1.5),
     "pinball": pinball(0.5),
 }

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hotprop.formulas import Array, Floats
-from hotprop.formulas.losses import FORGOTTEN, SQUARED_ERROR, TINY, Loss
+from hotprop.formulas.losses import FORGOTTEN, SQUARED_ERROR, TINY, Loss, mean_and_spread
 from hotprop.scores import area_under_roc, calibration_error
 
 Scores = dict[str, Floats | float]  # one with an entry for each output stands for their mean
@@ -99,7 +99,7 @@ class RegressionMetrics(Metrics):
     def gains(self, rows: Scored) -> Floats:
         """Each target counts alike, whatever its unit."""
         loss = self.loss if self._suits(rows) else SQUARED_ERROR
-        centre, scale = loss.scaling(rows.y_true)
+        centre, scale = loss.scaling(*mean_and_spread(rows.y_true))
         y, output = (rows.y_true - centre) / scale, (rows.output - centre) / scale
         with np.errstate(over="ignore"):
             constant, model = (

@@ -53,6 +53,10 @@ class Task(ABC):
         return "cross_entropy"
 
     @property
+    def is_custom(self) -> bool:
+        return self.loss_name == "custom"
+
+    @property
     def is_forgotten(self) -> bool:
         """Whether its loss was a custom one, which a file could not keep."""
         return False
@@ -194,8 +198,11 @@ class Regression(Task):
 
     def targets(self, labels: Any, outputs: int) -> Array:
         y = super().targets(labels, outputs)
-        rule = "0 or more" if self.formula.takes_zero else "above 0"
-        _refuse(y, self.formula.refuses(y), f"the loss {self.formula.name!r} needs targets that are {rule}")
+        _refuse(
+            y,
+            self.formula.refuses(y),
+            f"the loss {self.loss_name!r} needs targets that are {self.formula.domain}",
+        )
         return y
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """A fitted model: input encoding, networks and output decoding. It needs no scikit-learn."""
 
+from hotprop.model.calibration import Calibration
 from hotprop.model.model import Model
 from hotprop.model.record import Record, ScoredRows
-from hotprop.model.uncertainty import Calibration, Residuals
 
-__all__ = ["Calibration", "Model", "Record", "Residuals", "ScoredRows"]
+__all__ = ["Calibration", "Model", "Record", "ScoredRows"]

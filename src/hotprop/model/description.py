@@ -19,7 +19,8 @@ def describe(model: Model | Network) -> str:
         lines.append(f"Classes: {listed(target.classes[0].tolist())}")
     lines.append(f"Trained on {model.record.rows:,} rows.")
     lines += [history.explain() for history in model.record.histories[:1]]
-    return "\n".join([*lines, f"Each network: {model.networks[0].summary()}"])
+    which = "The first" if model.blend[1:] else "Each"
+    return "\n".join([*lines, f"{which} network: {model.networks[0].summary()}"])
 
 
 def facts_of(subject: Model | Network) -> dict[str, Any]:
@@ -39,6 +40,8 @@ def facts_of(subject: Model | Network) -> dict[str, Any]:
     else:
         facts["image_shape"] = encoding.shape
     return facts | {
+        "loss": subject.target.task.loss_name,
+        "blend": [share._asdict() for share in subject.kinds],
         "targets": subject.target.names,
         "classes": subject.classes_.tolist() if subject.target.classes else None,
         "threshold": subject.threshold,

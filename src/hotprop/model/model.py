@@ -1,12 +1,15 @@
 """From raw rows or images to predictions."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hotprop.data.files import TableFiles
+from hotprop.encoding.bags import dense_part
 from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.labelled import read_examples
 from hotprop.encoding.table import TableEncoding
@@ -14,10 +17,11 @@ from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Inputs
 from hotprop.errors import SettingError, require
 from hotprop.formulas import Array, Floats
-from hotprop.formulas.embedding import Embedding
+from hotprop.model.calibration import Calibration
+from hotprop.model.committee import Committee
 from hotprop.model.evaluation import evaluate
 from hotprop.model.record import Record
-from hotprop.model.uncertainty import Calibration, Residuals
+from hotprop.model.spread import USUAL_COVERAGE, Spread, check_levels, levels_of
 from hotprop.network import Network
 from hotprop.saving import Saveable
 from hotprop.wording import printable
@@ -31,17 +35,37 @@ class Interval(NamedTuple):
     upper: Array
 
 
+class Share(NamedTuple):
+    """The next `networks` of a model are of one kind, and their mean has this weight in its logits."""
+
+    kind: str
+    networks: int
+    weight: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Saveable):
-    """X → encoding → the networks' mean logits → calibration → the task's output → labels or numbers."""
+    """X → encoding → a weighted mean of the networks' logits → calibration → labels or numbers."""
 
     encoding: TableEncoding | ImageEncoding
     target: TargetEncoding
     networks: tuple[Network, ...]
     calibration: Calibration = field(default_factory=Calibration)
-    residuals: Residuals | None = None
+    spread: Spread | None = None
     record: Record = field(default_factory=Record)
     notes: dict[str, Any] = field(default_factory=dict)  # JSON data to be stored with the model
+    blend: tuple[Share, ...] = ()  # with none, the networks count equally
+
+    @property
+    def kinds(self) -> tuple[Share, ...]:
+        return self.blend or (Share("standard", len(self.networks), 1.0),)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each network's."""
+        return np.array(
+            [share.weight / share.networks for share in self.kinds for _ in range(share.networks)]
+        )
 
     @property
     def task(self) -> str:
@@ -84,7 +108,7 @@ class Model(Saveable):
         return inputs, np.zeros(inputs.shape[0], bool)
 
     def logits_of_encoded(self, inputs: Inputs, threads: int | None = None) -> Floats:
-        return np.asarray(self.calibration.apply(mean_logits(self.networks, inputs, threads)))
+        return np.asarray(self.calibration.apply(self._committee.logits(inputs, threads)))
 
     def output_of_encoded(self, inputs: Inputs, threads: int | None = None) -> Floats:
         return self.target.output(self.logits_of_encoded(inputs, threads))
@@ -113,17 +137,54 @@ class Model(Saveable):
             raise SettingError("A regression model gives numbers, not probabilities. See predict_interval.")
         return self.target.probabilities(self.output(X, threads))
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, threads: int | None = None) -> Interval:
-        """Bounds that hold the true value for about `coverage` of rows like the training rows."""
-        return self.interval(self.output(X, threads), coverage)
+    def predict_quantiles(self, X: Any, quantiles: Any, threads: int | None = None) -> Floats:
+        """For each row, the values that those shares of rows like it fall below. They never cross.
 
-    def interval(self, output: Floats, coverage: float) -> Interval:
-        if self.residuals is None:
-            raise SettingError(
-                "Intervals come from the held-out errors of a regression fit, and this model has none."
-            )
-        half_width = self.residuals.half_width(coverage)
-        return Interval(self.target.decide(output - half_width), self.target.decide(output + half_width))
+        The shape is (rows, quantiles), or (rows, targets, quantiles) if y had two axes.
+        """
+        levels = check_levels(quantiles)
+        self.required_spread()
+        found = np.concatenate(
+            [self.quantiles_of_encoded(batch, levels, None, threads) for batch in self._encoded_batches(X)]
+        )
+        return found[:, 0] if self.target.is_flat else found
+
+    def predict_interval(
+        self, X: Any, coverage: float = USUAL_COVERAGE, threads: int | None = None
+    ) -> Interval:
+        """Two quantiles, which hold the true value for about `coverage` of rows like the training rows."""
+        return Interval(*np.moveaxis(self.predict_quantiles(X, levels_of(coverage), threads), -1, 0).copy())
+
+    @property
+    def has_interval(self) -> bool:
+        """Whether enough rows were held out to vouch for the usual coverage."""
+        return bool(self.spread and all(map(self.spread.vouches_for, levels_of(USUAL_COVERAGE))))
+
+    def quantiles_of_encoded(
+        self,
+        inputs: Inputs,
+        levels: Sequence[float],
+        output: Floats | None = None,
+        threads: int | None = None,
+    ) -> Floats:
+        """(rows, targets, levels). `output` is the model's own for these inputs, if it is at hand."""
+        output = self.output_of_encoded(inputs, threads) if output is None else output
+        return self.quantiles_in_band(output, *self.band(inputs, output, threads), levels)
+
+    def band(self, inputs: Inputs, output: Floats, threads: int | None = None) -> tuple[Floats, Floats]:
+        """The middle and the half-width of each row's likely errors."""
+        spread = self.required_spread()
+        if not spread.networks:
+            return np.zeros_like(output), np.ones_like(output)
+        own = spread.network_inputs(dense_part(inputs, spread.columns), output)
+        return spread.band(self._spread_committee.logits(np.ascontiguousarray(own), threads))
+
+    def quantiles_in_band(
+        self, output: Floats, middle: Floats, half_width: Floats, levels: Sequence[float]
+    ) -> Floats:
+        with np.errstate(over="ignore"):
+            found = self.required_spread().quantiles(output, middle, half_width, levels)
+        return np.stack(list(map(self.target.bounded, found)), axis=-1)
 
     def out_of_range(self, X: Any) -> Array:
         """Which rows are unlike the training data in some column, so that their answers are guesses."""
@@ -137,16 +198,17 @@ class Model(Saveable):
         return self.encoding.transform(images).blank
 
     def hidden_features(self, X: Any, layer: int = -1) -> Floats:
-        """A hidden layer's activations, with the networks' units side by side."""
+        """A hidden layer's activations, with the units of the networks that have it side by side."""
         inputs = self.encode(X)
-        depth = len(self.networks[0].widths) - 2
-        if layer not in range(-depth, depth):
-            raise SettingError(f"There is no hidden layer {layer}: the networks have {depth}.")
+        depths = [len(network.widths) - 2 for network in self.networks]
+        deep = [
+            net for net, depth in zip(self.networks, depths, strict=True) if layer in range(-depth, depth)
+        ]
+        if not deep:
+            raise SettingError(f"There is no hidden layer {layer}: the networks have {max(depths)}.")
         starts = range(0, max(inputs.shape[0], 1), TRACED_ROWS)
         pieces = (inputs[start : start + TRACED_ROWS] for start in starts)
-        return np.block(
-            [[net.forward(piece).activations[1:-1][layer] for net in self.networks] for piece in pieces]
-        )
+        return np.block([[net.forward(piece).activations[1:-1][layer] for net in deep] for piece in pieces])
 
     def evaluate(self, X: Any, y: Any = (), sample_weight: Any = None) -> dict[str, float]:
         """Accuracy, log loss and calibration error, or RMSE, MAE and R².
@@ -168,6 +230,11 @@ class Model(Saveable):
         """The networks, the held-out scores, how each column was read, and any suspected leaks."""
         record = self.record
         lines = [repr(self)]
+        if not self.target.classes:
+            lines.append(f"Loss: {self.target.loss.name}")
+        if self.blend[1:]:
+            lines.append("Blend:")
+            lines += [f"  {share.weight:4.0%}  {share.kind:<18} {size}" for share, size in self.sizes()]
         if record.scores:
             scores = "Weighted scores" if record.is_weighted else "Scores"
             lines.append(f"{scores} on {record.method} (a constant answer's in brackets):")
@@ -180,52 +247,64 @@ class Model(Saveable):
         lines += [f"Possible leak: {column}: {reason}" for column, reason in record.leaks]
         return printable("\n".join(lines))
 
+    def sizes(self) -> list[tuple[Share, str]]:
+        """Each kind, with its number of networks and the first one's widths."""
+        firsts = accumulate((share.networks for share in self.kinds), initial=0)
+        return [
+            (share, f"{share.networks} × {'-'.join(map(str, self.networks[first].widths))}")
+            for share, first in zip(self.kinds, firsts, strict=False)
+        ]
+
     def check(self) -> None:
         """That a loaded model's parts agree. A checksum only shows that a file is as it was written."""
         reads = self.encoding.check()
         target = self.target
-        calibration = self.calibration
         target.check()
         require(self.networks, "there is no network")
         for network in self.networks:
             layers = network.architecture
-            require(
-                (layers.embedding or Embedding(layers.inputs)) == reads, "a network doesn't match the inputs"
-            )
+            require(layers.inputs == reads.inputs, "a network doesn't match the inputs")
             require(
                 (layers.task, layers.outputs) == (target.task, target.outputs), "a network has other outputs"
             )
         require(
-            len(calibration.centre) in (1, target.outputs)
-            and np.isfinite(calibration.centre).all()
-            and 0 < calibration.temperature < np.inf,
-            "the calibration is impossible",
+            sum(share.networks for share in self.kinds) == len(self.networks)
+            and all(share.networks > 0 and 0 <= share.weight <= 1 for share in self.kinds),
+            "the blend doesn't match the networks",
         )
-        if self.residuals:
-            sizes = np.array(self.residuals.sizes)
-            require(
-                sizes.shape[1:] == (target.outputs,) and (sizes >= 0).all(), "the residuals are impossible"
-            )
+        self.calibration.check(target.outputs)
+        if self.spread:
+            require(not target.classes, "a classifier has a spread")
+            self.spread.check(target.outputs, reads.dense)
         require(self.record.scores.keys() <= self.record.baseline.keys(), "a score has no baseline")
 
     def _answers(self, X: Any, answer: Callable[[Floats], Array], threads: int | None) -> Array:
-        encoding = self.encoding
-        parts = []
-        for inputs in (
-            map(encoding.encode, encoding.read(X))
-            if isinstance(encoding, TableEncoding)
-            else [self.encode(X)]
-        ):
-            for _, batch in self.batches(inputs):
-                parts.append(answer(self.logits_of_encoded(batch, threads)))
+        parts = [answer(self.logits_of_encoded(batch, threads)) for batch in self._encoded_batches(X)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def _encoded_batches(self, X: Any) -> Iterator[Inputs]:
+        encoding = self.encoding
+        is_table = isinstance(encoding, TableEncoding)
+        for inputs in map(encoding.encode, encoding.read(X)) if is_table else [self.encode(X)]:  # type: ignore[union-attr]
+            for _, batch in self.batches(inputs):
+                yield batch
+
+    def required_spread(self) -> Spread:
+        if self.spread is None:
+            raise SettingError(
+                "Intervals and quantiles come from the held-out errors of a regression fit, and this model "
+                "has none."
+            )
+        return self.spread
+
+    @cached_property
+    def _committee(self) -> Committee:
+        return Committee(self.networks, self.weights)
+
+    @cached_property
+    def _spread_committee(self) -> Committee:
+        spread = self.required_spread()
+        return Committee(spread.networks, spread.weights)
+
     def __repr__(self) -> str:
-        return f"<{self.task} model: {len(self.networks)} × {'-'.join(map(str, self.networks[0].widths))}>"
-
-
-def mean_logits(networks: Sequence[Network], inputs: Inputs, threads: int | None) -> Floats:
-    total = networks[0].logits(inputs, threads=threads)
-    for network in networks[1:]:
-        total += network.logits(inputs, threads=threads)
-    return total.astype(np.float64) / len(networks)
+        return f"<{self.task} model: {', '.join(size for _, size in self.sizes())}>"

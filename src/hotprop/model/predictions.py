@@ -18,6 +18,7 @@ from hotprop.formulas.tasks import Task
 from hotprop.model import evaluation
 from hotprop.model.model import Model
 from hotprop.model.record import ScoredRows
+from hotprop.model.spread import USUAL_COVERAGE, levels_of
 from hotprop.model.subject import model_of
 
 MAX_VALUES = 50_000_000  # rows times the wider of inputs and outputs; beyond that, rows are sampled
@@ -48,6 +49,9 @@ class Predictions:
     available: int  # the rows there were before sampling
     X: Any = field(default=None, repr=False)
     blanks: int = 0  # images left out, since there is no answer for them
+    interval: Floats | None = field(
+        default=None, repr=False
+    )  # of held-out rows, from networks that never saw them
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -62,7 +66,7 @@ class Predictions:
             weights = check_weights(sample_weight, count) * np.mean(np.asarray(sample_weight, np.float64))
         counted = np.flatnonzero(weights)
         layers = model.networks[0].architecture
-        rows = counted[sample(len(counted), _most_rows(max(layers.inputs, layers.outputs)))]
+        rows = counted[sample(len(counted), _most_rows(max(layers.inputs - layers.bag.size, layers.outputs)))]
         answers = list(
             evaluation.answer(model, X if len(rows) == count else take(X, rows), y_true[rows], None)
         )
@@ -82,6 +86,7 @@ class Predictions:
         kept = sample(len(held.rows), _most_rows(model.target.outputs))
         weights = np.ones(len(kept)) if held.weights is None else held.weights[kept]
         found = cls(model, held.rows[kept], held.y_true[kept], held.output[kept], weights, len(held.rows))
+        found = found if held.interval is None else replace(found, interval=held.interval[kept])
         if training is None:
             return found
         X, count = _indexable(model, training[0])
@@ -113,14 +118,19 @@ class Predictions:
         scored = ScoredRows(self.rows, self.y_true, self.output, self.weights)
         return evaluation.score(self.model.target, [scored])
 
+    def bounds(self, coverage: float = USUAL_COVERAGE) -> Floats:
+        """(rows, targets, 2): the ends of a regression model's intervals."""
+        if self.interval is not None and coverage == USUAL_COVERAGE:
+            return self.interval
+        return self.model.quantiles_of_encoded(self.inputs(), levels_of(coverage), self.output)
+
+    def is_covered(self, coverage: float = USUAL_COVERAGE) -> Array:
+        bounds = self.bounds(coverage)
+        return np.asarray((bounds[..., 0] <= self.y_true) & (self.y_true <= bounds[..., 1]))
+
     def coverage(self, wanted: float) -> float:
         """The share of the true values that a regression model's intervals hold."""
-        lower, upper = (
-            bound.reshape(self.y_true.shape) for bound in self.model.interval(self.output, wanted)
-        )
-        return float(
-            np.average(((lower <= self.y_true) & (self.y_true <= upper)).mean(axis=1), weights=self.weights)
-        )
+        return float(np.average(self.is_covered(wanted).mean(axis=1), weights=self.weights))
 
     def tallies(self) -> Floats:
         """A row for each of `names`: the weight of its hits, misses, false alarms and right rejections."""
@@ -169,7 +179,7 @@ class Predictions:
 
     def part(self, at: Array) -> Self:
         arrays = {name: getattr(self, name)[at] for name in ("rows", "y_true", "output", "weights")}
-        return replace(self, **arrays)
+        return replace(self, **arrays, interval=None if self.interval is None else self.interval[at])
 
     def examples(self) -> Any:
         """The rows of X that these are the predictions for."""

@@ -14,6 +14,7 @@ class ScoredRows(NamedTuple):
     y_true: Array  # from `TargetEncoding.y_true`
     output: Floats  # from `TargetEncoding.output`
     weights: Floats | None
+    interval: Floats | None = None  # (rows, targets, 2), at the usual coverage
 
 
 @dataclass(frozen=True)

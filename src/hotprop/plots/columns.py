@@ -66,7 +66,8 @@ class Importance(NamedTuple):
             responses = sum(_responses(network, inputs[:MIN_ROWS]) for network in model.networks)
             measured = used[np.argsort(-np.bincount(encoding.origins, responses)[used])[:MAX_MEASURED]]
         masks = (encoding.origins == column for column in measured)
-        changes = np.array([losses(inputs * ~mask + shuffled * mask) for mask in masks]) - losses(inputs)
+        mixed = (encoding.adapted(inputs * ~mask + shuffled * mask, encoding) for mask in masks)
+        changes = np.array(list(map(losses, mixed))) - losses(inputs)
         shares = weights / weights.sum()
         rises = changes @ shares
         errors = np.linalg.norm((changes - rises[:, np.newaxis]) * shares, axis=1)
@@ -101,4 +102,10 @@ def _responses(network: Network, inputs: Any) -> Floats:
     if (embedding := network.architecture.embedding) is None:
         return np.asarray(responses)
     columns = np.append(embedding.tables.column.repeat(TABLE_WIDTH), np.arange(embedding.values))
-    return np.bincount(columns, responses).astype(float)
+    columns = np.take(embedding.selection.columns, columns) if embedding.selection else columns
+    found = np.bincount(columns.astype(np.intp), responses[: len(columns)], embedding.inputs).astype(float)
+    if embedding.bag.width:
+        squares = inputs[:, embedding.dense :].power(2).mean(axis=0)
+        moves = network.parameters.named["bag"] @ network.weights[0][:, len(columns) :].T
+        found[embedding.dense :] = squares * np.square(moves).sum(axis=1)
+    return found

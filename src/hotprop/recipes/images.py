@@ -13,8 +13,9 @@ from hotprop.encoding.targets import TargetEncoding
 from hotprop.ensemble.fitting import Fit
 from hotprop.ensemble.options import Options
 from hotprop.ensemble.problem import Problem
+from hotprop.ensemble.race import Candidate, Portfolio
 from hotprop.ensemble.recipe import Recipe
-from hotprop.ensemble.warm_start import check_init, for_init
+from hotprop.ensemble.warm_start import at_lower_rate, check_init
 from hotprop.formulas import Array
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.optimizers import Adam
@@ -56,8 +57,13 @@ def fit_images(data: Dataset, options: Options) -> Model:
     )
     assert isinstance(encoding, ImageEncoding)
     rows = encoding.transform(data.X).rows
-    recipe = for_init(image_recipe(encoding, rows, options), options)
-    return Fit(encoding, problem, rows, data, options, started).model(recipe)
+    recipe = image_recipe(encoding, rows, options)
+    candidate = Candidate("standard", lambda _: recipe)
+    if init:
+        candidate = Candidate("standard", lambda _: at_lower_rate(recipe, options), networks=init.networks)
+    members = len(candidate.networks) or options.n_networks or EFFORTS[options.effort].members
+    portfolio = Portfolio((candidate,), members, min(HELD_SHARE, MAX_HELD / len(rows)))
+    return Fit(encoding, problem, rows, data, options, started).model(portfolio)
 
 
 def image_recipe(encoding: ImageEncoding, rows: Array, options: Options) -> Recipe:
@@ -74,8 +80,6 @@ def image_recipe(encoding: ImageEncoding, rows: Array, options: Options) -> Reci
         optimizer=Adam(effort.rate, (0.9, 0.99), weight_decay=0.05, decay_factors={"biases": 0}),
         epochs=math.ceil(epochs),
         batch_size=batch_size,
-        members=effort.members,
-        held_share=min(HELD_SHARE, MAX_HELD / count),
         schedule=Schedule("linear", warmup=0.1),
         fade=Schedule("linear", hold=0.7, floor=0.2),
         dropout=effort.glyph_dropout if encoding.glyphs else effort.dropout,

@@ -18,19 +18,23 @@ from hotprop.ensemble.options import Options
 from hotprop.ensemble.problem import Problem, class_factors
 from hotprop.ensemble.recipe import Recipe
 from hotprop.ensemble.sources import InMemory
+from hotprop.ensemble.warm_start import carried_on, with_target
 from hotprop.errors import SettingError
+from hotprop.formulas.losses import find_loss
 from hotprop.formulas.optimizers import Optimizer
 from hotprop.formulas.schedules import Schedule
 from hotprop.model import Model, Record
 from hotprop.model.evaluation import check_rows
-from hotprop.recipes.tables import table_recipe
+from hotprop.network import Network
+from hotprop.recipes.portfolio import TableRecipes
 from hotprop.wording import warn
 
 RATE_SHARE = 0.15  # of the recipe's peak rate, since no schedule winds it down
 BATCH_SIZE = 32
 BINS = 8
+HIDDEN = (160, 160)
 ROWS_EXPECTED = 3000  # the first batch says little about how many will follow
-FROZEN = ("effort", "hidden_layers", "activation", "categorical")
+FROZEN = ("effort", "hidden_layers", "activation", "n_networks", "categorical")
 
 
 @dataclass(frozen=True)
@@ -61,37 +65,38 @@ class Learner:
             has_varied = np.ptp(y_true, axis=0) > 0
             scale = np.where(has_varied, target.scale, np.where(target.centre, np.abs(target.centre), 1))
             target = replace(target, scale=tuple(scale.tolist()))
-        recipe = table_recipe(encoding, ROWS_EXPECTED, options)
-        network = recipe.new_network(target, np.zeros(target.outputs), options.seed)
-        return cls(Model(encoding, target.with_usual_positive(y_true), (network,)), options)
+            if options.loss not in (None, "auto"):
+                target = target.with_loss(find_loss(options.loss))
+        recipes = TableRecipes(encoding, ROWS_EXPECTED, target.outputs, options)
+        recipe = recipes.recipe(replace(recipes.only_kind, hidden=HIDDEN))
+        seeds = range(options.seed, options.seed + (options.n_networks or 1))
+        networks = tuple(recipe.new_network(target.task, np.zeros(target.outputs), seed) for seed in seeds)
+        return cls(Model(encoding, target.with_usual_positive(y_true), networks), options)
 
     def after(self, X: Any, y: Any, sample_weight: Any, options: Options) -> "Learner":
         """One pass over these rows."""
         self._check(options)
-        model = self.model
+        target = self.model.target
+        model = with_target(self.model, carried_on(target, target.y_true(y), options.loss))
         problem = Problem.of(model.target, y, sample_weight, options.class_weight)
         examples = problem.examples(model.encode(X))
         rows = problem.rows
         weight = _total_weight(problem, sample_weight, options)
         total_weight = self.total_weight + weight
         weighed_rows = self.weighed_rows + len(rows)
-        source = InMemory(examples, weight / len(rows) / (total_weight / weighed_rows))
-        recipe = self._recipe(options)
-        jobs = [
-            Job(
-                recipe,
-                network,
-                options.seed + number,
-                rows,
-                snapshots=1,
-                optimizer=self._optimizer(recipe, number),
-            )
-            for number, network in enumerate(model.networks)
-        ]
+        source = InMemory(examples, None, weight / len(rows) / (total_weight / weighed_rows))
+        names = [share.kind for share in model.kinds for _ in range(share.networks)]
+        jobs = []
+        for number, (name, network) in enumerate(zip(names, model.networks, strict=True)):
+            recipe = self._recipe(name, network, options)
+            optimizer = self._optimizer(recipe, number)
+            jobs.append(Job(recipe, network, options.seed + number, rows, snapshots=1, optimizer=optimizer))
         trainer = EnsembleTrainer(source, cores_for(options.n_jobs) if len(jobs) > 1 else 1, options.device)
         members, was_interrupted = trainer.train(jobs, lambda done, note: None)
         if was_interrupted:
             raise KeyboardInterrupt
+        if error := next((member.error for member in members if member.error), None):
+            raise error
         for member, earlier in zip(members, model.record.histories if self.optimizers else (), strict=False):
             member.history.train_loss[:0] = earlier.train_loss
             member.history.learning_rate[:0] = earlier.learning_rate
@@ -103,7 +108,7 @@ class Learner:
         record = Record(model.record.rows + len(rows), histories=tuple(member.history for member in members))
         networks = tuple(member.network.frozen() for member in members)
         optimizers = tuple(member.optimizer for member in members)
-        learned = Model(model.encoding, model.target, networks, record=record)
+        learned = Model(model.encoding, model.target, networks, record=record, blend=model.blend)
         return Learner(learned, options, optimizers, total_weight, weighed_rows)
 
     def _check(self, options: Options) -> None:
@@ -116,14 +121,15 @@ class Learner:
             if not np.array_equal(before, now):
                 raise SettingError(f"{name} can't change once training has begun. Call fit to start again.")
 
-    def _recipe(self, options: Options) -> Recipe:
-        """The table's usual one, for a single pass at a constant rate."""
-        model = self.model
-        assert isinstance(model.encoding, TableEncoding)
-        hidden = model.networks[0].widths[1:-1]
-        recipe = table_recipe(model.encoding, ROWS_EXPECTED, replace(options, hidden_layers=hidden))
+    def _recipe(self, kind: str, network: Network, options: Options) -> Recipe:
+        """The usual one for that network, for a single pass at a constant rate."""
+        encoding, target = self.model.encoding, self.model.target
+        assert isinstance(encoding, TableEncoding)
+        recipe = TableRecipes(encoding, ROWS_EXPECTED, target.outputs, options).recipe_like(
+            kind, network.architecture
+        )
         optimizer = recipe.new_optimizer()
-        if optimizer.rate_factors and not isinstance(options.optimizer, Optimizer):
+        if options.optimizer in (None, "adam") and not options.learning_rate:
             optimizer.learning_rate *= RATE_SHARE
         batch_size = options.batch_size or BATCH_SIZE
         constant = Schedule("constant")

@@ -18,28 +18,34 @@ from hotprop.data.chunks import Chunk
 from hotprop.data.files import TableFiles
 from hotprop.data.rows import sample
 from hotprop.data.shards import Shards, read_ahead
+from hotprop.encoding.bags import dense_part, with_bag
 from hotprop.encoding.fitting import fit_encoding
 from hotprop.encoding.labelled import Batch, Dataset, LabelledArray, LabelledFiles
 from hotprop.encoding.outliers import Tails
 from hotprop.encoding.roles import Roles
-from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.table import TableEncoding, stacked
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.encoding.values import Values, read_new
 from hotprop.ensemble.fitting import Fit, Interrupted
 from hotprop.ensemble.options import Options
 from hotprop.ensemble.problem import Problem, class_factors
-from hotprop.ensemble.sources import RecordLayout, Streamed
-from hotprop.ensemble.warm_start import check_init
+from hotprop.ensemble.records import RecordLayout
+from hotprop.ensemble.sources import Streamed
+from hotprop.ensemble.warm_start import carried_on, check_init, with_target
 from hotprop.errors import DataError
 from hotprop.formulas import Array, Floats
+from hotprop.formulas.losses import find_loss
 from hotprop.model import Model
-from hotprop.recipes.tables import bins_for, chosen_recipe, fit_table, warn_of_findings
+from hotprop.recipes.loss_choice import with_chosen_loss
+from hotprop.recipes.portfolio import TableRecipes
+from hotprop.recipes.tables import bins_for, fit_table, warn_of_findings
 from hotprop.training.checkpoint import check_checkpoint
 from hotprop.training.progress import Reporter, reporting
 
 Labelled = LabelledFiles | LabelledArray
 
 CELLS_WORTH_STREAMING = 100_000_000  # encoded, they take about 800 MB
+MAX_BAG_ENTRIES = 2048  # of a row on disk
 ENCODING_SHARE = 0.1  # of the progress bar
 
 
@@ -107,15 +113,18 @@ def fit_stream(
         first = next(table.batches())
         encoding, target, leaks = _encodings(table, weighing, options, first, validation is not None)
         layout = RecordLayout(
-            encoding.embedding.inputs,
+            encoding.embedding.dense,
+            encoding.embedding.bag.size,
+            min(sum(each.longest for each in encoding.vocabularies), MAX_BAG_ENTRIES),
             target.columns,
+            not is_classification,
             weighing.is_needed,
             first.groups is not None,
             first.times is not None,
         )
         del first
         with closing(Shards(table.rows, layout.width, limits.shard_cells, options.seed)) as shards:
-            batches = map(weighing.apply, _unchanged(table))
+            batches = _within_domain(map(weighing.apply, _unchanged(table)), target, options)
             data, class_totals = _fill(shards, layout, batches, encoding, target, sampled, report)
             class_weight = _class_weights(options, target, class_totals)
             options = replace(
@@ -124,19 +133,25 @@ def fit_stream(
                 progress=lambda done, note: report(ENCODING_SHARE + (1 - ENCODING_SHARE) * done, note),
             )
             data = replace(data, validation=validation)
-            fit = Fit(encoding, _problem(target, data, options), data.X, data, options, started)
+            if options.init:
+                options = replace(options, init=with_target(options.init, target))
+            fit = with_chosen_loss(
+                Fit(encoding, _problem(target, data, options), data.X, data, options, started)
+            )
             factors = None if class_weight is None else np.array([*class_weight.values()])
             together = fit.copies if data.groups is None else data.groups
-            fit.source = Streamed(shards, layout, options.seed, factors, sampled, together, data.time)
-            recipe = chosen_recipe(fit, encoding, table.rows)
-            # Each member holds out as many rows as the recipe asks, so far as the sample and memory allow. A
+            fit.source = Streamed(
+                shards, layout, fit.target, options.seed, factors, sampled, together, data.time
+            )
+            portfolio = TableRecipes(encoding, table.rows, target.outputs, options).portfolio()
+            # Each member holds out as many rows as is usual, so far as the sample and memory allow. A
             # group that is held out takes its rows outside the sample with it, so there the share stays.
-            held = recipe.held_share * (table.rows if data.groups is None else len(sampled))
-            held = min(held, limits.held_logits / target.outputs / recipe.members)
-            recipe = replace(recipe, held_share=min(max(held, 1) / len(sampled), 0.5))
+            held = portfolio.held_share * (table.rows if data.groups is None else len(sampled))
+            held = min(held, limits.held_logits / target.outputs / portfolio.members)
+            portfolio = replace(portfolio, held_share=min(max(held, 1) / len(sampled), 0.5))
             numbers = None if validation else sampled
             try:
-                return _of_the_table(fit.model(recipe, leaks), table.rows, numbers)
+                return _of_the_table(fit.model(portfolio, leaks), table.rows, numbers)
             except Interrupted as interruption:
                 raise Interrupted(_of_the_table(interruption.model, table.rows, numbers)) from None
 
@@ -149,7 +164,7 @@ def _encodings(
     if init := options.init:
         assert isinstance(init.encoding, TableEncoding)
         deque(batches, maxlen=0)  # only the weights and the target's tails are wanted of it
-        return init.encoding, init.target, init.record.leaks
+        return init.encoding, carried_on(init.target, weighing.ends, options.loss), init.record.leaks
     fitted = fit_encoding(table.schema, table.rows, batches, bins_for(table.rows))
     assert fitted.y_true is not None
     is_grouped = has_validation or first.groups is not None
@@ -176,6 +191,10 @@ class _Weighing:
     def is_needed(self) -> bool:
         return bool(self._heaviest or (self._tails and self._tails.has_wild))
 
+    @property
+    def ends(self) -> Floats:
+        return self._tails.ends if self._tails else np.zeros((0, 0))
+
     def typical(self, sampled: Array) -> Array:
         """The ends count too, since a target that is nearly always 0 may never vary in the sample."""
         return np.vstack([sampled.clip(*self._tails.ends), self._tails.ends]) if self._tails else sampled
@@ -198,6 +217,16 @@ def _unchanged(table: Labelled) -> Iterator[Batch]:
         raise DataError(
             "The data changed while it was being read. Train again once nothing is writing to it."
         )
+
+
+def _within_domain(batches: Iterator[Batch], target: TargetEncoding, options: Options) -> Iterator[Batch]:
+    """The sample may miss a target that the loss refuses."""
+    if not (target.classes or options.init or options.loss in (None, "auto")):
+        target = target.with_loss(find_loss(options.loss))
+    for batch in batches:
+        if not target.classes:
+            target.check_domain(batch.y_true, lambda row, batch=batch: f"in {batch.X.place(row)}")  # type: ignore[misc]
+        yield batch
 
 
 def _problem(target: TargetEncoding, sample: Dataset, options: Options) -> Problem:
@@ -228,16 +257,18 @@ def _fill(
     report: Reporter,
 ) -> tuple[Dataset, Floats]:
     """The third pass, which writes every row. Gives the encoded sample, and each class's total weight."""
-    kept_inputs = np.empty((len(sampled), layout.inputs), np.float32)
+    kept_inputs = np.empty((len(sampled), layout.dense), np.float32)
+    kept_bags = []
     kept = []
     totals = np.zeros(target.outputs + 1)
     for X, y_true, weights, groups, times in batches:
         inputs = encoding.encode(next(read_new(encoding.schema, [X])))
         places = slice(*sampled.searchsorted([shards.added, shards.added + X.rows]))
         rows = sampled[places] - shards.added
-        kept_inputs[places] = inputs[rows]
+        kept_inputs[places] = dense_part(inputs[rows], layout.dense)
+        kept_bags += [inputs[rows][:, layout.dense :]] if layout.bag_size else []
         kept.append([None if part is None else part[rows] for part in (y_true, weights, groups, times)])
-        shards.add(layout.join(inputs, target.scaled(y_true), weights, groups, times))
+        shards.add(layout.join(inputs, y_true, weights, groups, times))
         if target.classes:
             totals += np.bincount(y_true[:, 0], weights, len(totals))
         report(ENCODING_SHARE * shards.added / shards.rows, "encoding and shuffling")
@@ -245,7 +276,13 @@ def _fill(
         None if parts[0] is None else np.concatenate(parts) for parts in zip(*kept, strict=True)
     )
     assert kept_y is not None
-    return Dataset(kept_inputs, target.spelt(kept_y), others[0], others[1], others[2]), totals
+    return Dataset(
+        with_bag(kept_inputs, [stacked(kept_bags)] if kept_bags else []),
+        target.spelt(kept_y),
+        others[0],
+        others[1],
+        others[2],
+    ), totals
 
 
 def _of_the_table(model: Model, rows: int, sampled: Array | None) -> Model:

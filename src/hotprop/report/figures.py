@@ -9,8 +9,7 @@ from hotprop.model import Model
 from hotprop.model.subject import image_encoding
 from hotprop.plots import Importance, Predictions, classes, columns, probabilities
 from hotprop.report.pictures import plot_url
-
-MAX_TARGETS = 3
+from hotprop.report.tables import MAX_TARGETS
 
 
 class Figure(NamedTuple):
@@ -39,7 +38,7 @@ def importance(found: Importance, is_test: bool) -> Figure:
 
 
 def learning(model: Model) -> Figure:
-    history, *others = histories = model.record.histories
+    history, *others = histories = model.record.histories[: model.kinds[0].networks]
     caption = (
         "Validation loss that turns upward is overfitting. The training loss includes noise that is added on "
         "purpose, so it can be the higher of the two."
@@ -54,6 +53,8 @@ def learning(model: Model) -> Figure:
         )
     if history.restored_best:
         caption = f"The model keeps the weights of the best epoch. {caption}"
+    if model.blend[1:]:
+        caption = f"For the kind {model.blend[0].kind!r}. {caption}"
     return Figure("Learning curves", caption, plot_url(plots.learning_curves, history))
 
 

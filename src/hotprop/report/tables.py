@@ -1,6 +1,8 @@
 """The page's tables, as text."""
 
 import os
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +11,9 @@ import numpy as np
 
 from hotprop.data.cells import Typed, as_text
 from hotprop.encoding.table import TableEncoding
+from hotprop.formulas import Floats
+from hotprop.model import Model
+from hotprop.model.spread import USUAL_COVERAGE
 from hotprop.model.subject import image_encoding
 from hotprop.network import Network
 from hotprop.plots import Predictions
@@ -18,6 +23,7 @@ from hotprop.report.pictures import picture_url
 
 MAX_CLASSES = 20
 MAX_COLUMNS = 100
+MAX_TARGETS, SIZE_GROUPS = 3, 5
 MAX_MISTAKES, MAX_PICTURES = 10, 24
 MAX_CELLS = 8  # of a mistaken row
 LONGEST_CELL = 40
@@ -33,6 +39,55 @@ class TextTable(NamedTuple):
 def percent(share: float) -> str:
     """Never rounded up to certainty."""
     return ">99.99%" if 0.9999 < share < 1 else f"{share:.2%}"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:z.4g}"
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def by_size(predictions: Predictions) -> list[TextTable]:
+    """For each of a regression's first targets: its errors and coverage, from small predictions to large."""
+    has_bounds = predictions.model.has_interval and (
+        predictions.interval is not None or predictions.X is not None
+    )
+    known = replace(predictions, interval=predictions.bounds()) if has_bounds else predictions
+    return [_by_size(known, target) for target in range(min(len(known.names), MAX_TARGETS))]
+
+
+def _by_size(predictions: Predictions, target: int) -> TextTable:
+    is_positive = predictions.y_true[:, target].min() > 0
+    order = np.argsort(predictions.output[:, target], kind="stable")
+    rows = []
+    for part in map(predictions.part, np.array_split(order, min(SIZE_GROUPS, len(order)))):
+        true, predicted = part.y_true[:, target], part.output[:, target]
+        mean = partial(np.average, weights=part.weights)
+        cells = {
+            "Predicted": f"{amount(predicted[0])} to {amount(predicted[-1])}",
+            "Rows": f"{len(true):,}",
+            "Mean predicted": amount(mean(predicted)),
+            "Mean true": amount(mean(true)),
+            "MAE": amount(mean(abs(predicted - true))),
+        }
+        if is_positive:
+            cells["Median % error"] = f"{weighted_median(abs(predicted / true - 1), part.weights):.1%}"
+        if part.interval is not None:
+            cells["Interval width"] = amount(mean(np.ptp(part.interval[:, target], axis=1)))
+            cells["Coverage"] = f"{mean(part.is_covered()[:, target]):.1%}"
+        rows.append(list(cells.values()))
+    name = shortened(predictions.names[target], LONGEST_CELL)
+    note = f"The rows of {name}, in equal groups by their prediction."
+    if predictions.interval is not None:
+        note += f" Coverage is the share of true values inside the {USUAL_COVERAGE:.0%} intervals."
+    return TextTable(list(cells), rows, range(1, len(cells)), note)
+
+
+def blend(model: Model) -> TextTable:
+    rows = [[share.kind, size, f"{share.weight:.0%}"] for share, size in model.sizes()]
+    return TextTable(["Kind", "Networks", "Weight"], rows, range(2, 3))
 
 
 def classes(predictions: Predictions) -> TextTable:
@@ -129,7 +184,7 @@ def layers(network: Network) -> TextTable:
     architecture = network.architecture
     rows = []
     if architecture.embedding:
-        learned = sum(network.parameters.named[name].size for name in ("scales", "tables"))
+        learned = sum(network.parameters.named[name].size for name in architecture.embedding.shapes)
         rows.append(
             ["embedding", f"{architecture.inputs:,} → {architecture.widths[0]:,}", "look-up", f"{learned:,}"]
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hotprop.encoding.bounds import UNBOUNDED
 from hotprop.encoding.schema import CLOCK
 from hotprop.encoding.statistics import LARGEST
 from hotprop.errors import require
@@ -22,6 +23,7 @@ def _from_version_1(description: Data, tensors: Tensors) -> None:
     if (model := description["model"]) is None:
         return
     _decisions_and_record(model)
+    _spread_and_bounds(model)
     old = model["encoding"]
     file = model["notes"].get("table")
     if isinstance(file, dict) and file.keys() == {"kinds", "names", "targets", "decimal", "day_first"}:
@@ -61,6 +63,16 @@ def _decisions_and_record(model: Data) -> None:
         history["restored_best"] = history["best_epoch"] is not None
 
 
+def _spread_and_bounds(model: Data) -> None:
+    """Every row had one interval, from the sizes of the held-out errors, and no target had bounds."""
+    targets = len(model["target"]["centre"])
+    model["target"] |= {"low": [-UNBOUNDED] * targets, "high": [UNBOUNDED] * targets}
+    warp = {"power": [1] * targets, "unit": [1] * targets, "centre": [0] * targets, "scale": [1] * targets}
+    residuals = model.pop("residuals")
+    model["spread"] = residuals and {"warp": warp, "scores": residuals["sizes"], "is_symmetric": True}
+    model["blend"] = []
+
+
 def _schema(columns: list[Data], dtype: str | None, file: Data | None) -> Data:
     # It applied the training file's decimal mark to every later file with semicolons, and to none with
     # commas.
@@ -83,7 +95,7 @@ def _column(column: Data, file: Data) -> Data:
     note = "left out: the same in every row" if column["kind"] == "constant" else column["note"]
     return {
         "name": column["name"],
-        "kind": column["kind"],
+        "kind": "unused" if column["kind"] == "text" else column["kind"],  # text was always left out
         "note": note.partition(", counting ")[0],
         "notation": notation,
     }

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -18,8 +19,11 @@ from hotprop.files import PathLike
 from hotprop.formulas.activations import ACTIVATIONS, find_activation
 from hotprop.formulas.architecture import Architecture, Parameters
 from hotprop.formulas.embedding import Embedding
-from hotprop.formulas.tasks import find_task
-from hotprop.model import Calibration, Model, Record, Residuals
+from hotprop.formulas.losses import FORGOTTEN
+from hotprop.formulas.tasks import Task, find_task
+from hotprop.model import Calibration, Model, Record
+from hotprop.model.model import Share
+from hotprop.model.spread import Spread
 from hotprop.model.subject import fitted, model_of, networks_of
 from hotprop.network import Network
 from hotprop.storage.container import VERSION, Tensors, damaged, read_tensors, write_tensors
@@ -28,6 +32,7 @@ from hotprop.storage.migrations import MIGRATIONS
 
 # An array of UTF-8 bytes, since the description of a very wide table would overflow a safetensors header.
 DESCRIPTION = "description"
+STATISTICS, SPREAD = "statistics", "spread."
 _ENCODINGS: dict[str, type[TableEncoding | ImageEncoding]] = {"table": TableEncoding, "image": ImageEncoding}
 # What building objects from data of the wrong form can raise.
 _MALFORMED = (
@@ -50,6 +55,7 @@ class _NetworkDescription:
     input_scale: float
     input_shift: float
     embedding: Embedding | None
+    loss: str | None = None
 
 
 @dataclass
@@ -62,6 +68,9 @@ class _TargetDescription:
     scale: tuple[float, ...]
     threshold: float | None
     positive: int
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    loss: str | None = None
 
 
 @dataclass
@@ -70,7 +79,8 @@ class _ModelDescription:
     encoding: dict[str, Any]
     target: _TargetDescription
     calibration: Calibration
-    residuals: Residuals | None
+    spread: Spread | None
+    blend: tuple[Share, ...]
     record: Record
     notes: dict[str, Any]
 
@@ -78,15 +88,10 @@ class _ModelDescription:
 def save(obj: object, path: PathLike) -> None:
     """Write a Network, a Model or a fitted estimator to one file. A failure leaves the old file whole."""
     subject = fitted(obj)
-    networks = networks_of(subject)
+    tensors = Tensors()
     description = {
-        "networks": _as_data(list(map(_describe_network, networks))),
-        "model": _describe_model(subject) if isinstance(subject, Model) else None,
-    }
-    tensors = {
-        f"{member}.{name}": array
-        for member, network in enumerate(networks)
-        for name, array in network.parameters.named.items()
+        "networks": _describe_networks(networks_of(subject), tensors),
+        "model": _describe_model(subject, tensors) if isinstance(subject, Model) else None,
     }
     text = json.dumps(description, default=_as_note, separators=(",", ":"))
     tensors[DESCRIPTION] = np.frombuffer(text.encode(), np.uint8)
@@ -128,13 +133,37 @@ def _build(tensors: Tensors, version: int) -> Network | Model:
     description = json.loads(tensors.pop(DESCRIPTION).tobytes())
     for migrate in MIGRATIONS[version - 1 :]:
         migrate(description, tensors)
-    described = msgspec.convert(description["networks"], list[_NetworkDescription])
-    networks = [_build_network(data, tensors, member) for member, data in enumerate(described)]
-    require(not tensors, "some arrays belong to no network")
+    networks = _build_networks(description["networks"], tensors)
+    subject: Network | Model
     if description["model"] is None:
-        (network,) = networks
-        return network
-    return _build_model(description["model"], tuple(network.frozen() for network in networks))
+        (subject,) = networks
+    else:
+        subject = _build_model(description["model"], tuple(each.frozen() for each in networks), tensors)
+    require(not tensors, "some arrays belong to no network")
+    return subject
+
+
+def _describe_networks(networks: Sequence[Network], tensors: Tensors, prefix: str = "") -> Any:
+    """Their arrays are added to `tensors`."""
+    for member, network in enumerate(networks):
+        tensors |= {f"{prefix}{member}.{name}": array for name, array in network.parameters.named.items()}
+    return _as_data(list(map(_describe_network, networks)))
+
+
+def _build_networks(data: Any, tensors: Tensors, prefix: str = "") -> list[Network]:
+    described = msgspec.convert(data, list[_NetworkDescription])
+    return [_build_network(each, tensors, f"{prefix}{member}") for member, each in enumerate(described)]
+
+
+def _describe_loss(task: Task) -> str | None:
+    """Of a custom loss, only the link is kept."""
+    if task.is_classification:
+        return None
+    return f"custom:{'log' if task.link == 'exp' else 'identity'}" if task.is_custom else task.loss_name
+
+
+def _build_task(name: str, loss: str | None) -> Task:
+    return find_task(name, FORGOTTEN.get((loss or "").removeprefix("custom:"), loss))
 
 
 def _describe_network(network: Network) -> _NetworkDescription:
@@ -152,10 +181,11 @@ def _describe_network(network: Network) -> _NetworkDescription:
         architecture.input_scale,
         architecture.input_shift,
         architecture.embedding,
+        _describe_loss(architecture.task),
     )
 
 
-def _build_network(data: _NetworkDescription, tensors: Tensors, member: int) -> Network:
+def _build_network(data: _NetworkDescription, tensors: Tensors, member: str) -> Network:
     """Takes its arrays out of `tensors`. No size is believed until the arrays bear it out."""
     embedding = data.embedding
     if embedding is not None:
@@ -165,7 +195,7 @@ def _build_network(data: _NetworkDescription, tensors: Tensors, member: int) -> 
         require(embedding.values == tensors[f"{member}.scales"].size, "the inputs don't match their scales")
     architecture = Architecture(
         data.widths,
-        find_task(data.task),
+        _build_task(data.task, data.loss),
         find_activation(data.activation),
         np.dtype(data.dtype),
         data.input_scale,
@@ -182,9 +212,13 @@ def _build_network(data: _NetworkDescription, tensors: Tensors, member: int) -> 
     return Network.from_parameters(Parameters(architecture, np.concatenate(list(arrays.values()), axis=None)))
 
 
-def _describe_model(model: Model) -> Any:
+def _describe_model(model: Model, tensors: Tensors) -> Any:
     y = model.target
-    encoding = _as_data(model.encoding)
+    stored = model.encoding
+    if isinstance(stored, TableEncoding) and stored.statistics:
+        tensors[STATISTICS] = stored.statistics.features.astype(np.float32)
+        stored = replace(stored, statistics=stored.statistics.with_features(np.zeros(0)))
+    encoding = _as_data(stored)
     usual = _as_data(Notation())
     for column in (encoding.get("schema") or encoding.get("table") or {"columns": ()})["columns"]:
         if column.get("notation") == usual:  # which keeps a very wide table's file small
@@ -194,23 +228,43 @@ def _describe_model(model: Model) -> Any:
         "table" if isinstance(model.encoding, TableEncoding) else "image",
         {},
         _TargetDescription(
-            model.task, y.names, y.is_flat, classes, y.centre, y.scale, y.threshold, y.positive
+            model.task,
+            y.names,
+            y.is_flat,
+            classes,
+            y.centre,
+            y.scale,
+            y.threshold,
+            y.positive,
+            y.low,
+            y.high,
+            _describe_loss(y.task),
         ),
         model.calibration,
-        model.residuals,
+        model.spread and replace(model.spread, networks=()),
+        model.blend,
         replace(model.record, held_out=None),
         {},
     )
-    return _as_data(description) | {"encoding": encoding, "notes": model.notes}
+    data = _as_data(description) | {"encoding": encoding, "notes": model.notes}
+    if model.spread:
+        data["spread"]["networks"] = _describe_networks(model.spread.networks, tensors, SPREAD)
+    return data
 
 
-def _build_model(data: dict[str, Any], networks: tuple[Network, ...]) -> Model:
+def _build_model(data: dict[str, Any], networks: tuple[Network, ...], tensors: Tensors) -> Model:
     data["record"]["held_out"] = None
-    parts = msgspec.convert(data, _ModelDescription)
+    described = data["spread"].pop("networks", []) if data["spread"] else []
+    parts = msgspec.convert(data, _ModelDescription, dec_hook=_from_data)
+    spread = parts.spread and replace(
+        parts.spread, networks=tuple(each.frozen() for each in _build_networks(described, tensors, SPREAD))
+    )
     encoding = msgspec.convert(parts.encoding, _ENCODINGS[parts.input], dec_hook=_from_data)
+    if isinstance(encoding, TableEncoding) and encoding.statistics:
+        encoding = replace(encoding, statistics=encoding.statistics.with_features(tensors.pop(STATISTICS)))
     y = parts.target
     target = TargetEncoding(
-        find_task(y.task),
+        _build_task(y.task, y.loss),
         y.names,
         y.is_flat,
         build_labels(y.classes),
@@ -218,8 +272,12 @@ def _build_model(data: dict[str, Any], networks: tuple[Network, ...]) -> Model:
         y.scale,
         y.threshold,
         y.positive,
+        y.low,
+        y.high,
     )
-    model = Model(encoding, target, networks, parts.calibration, parts.residuals, parts.record, parts.notes)
+    model = Model(
+        encoding, target, networks, parts.calibration, spread, parts.record, parts.notes, parts.blend
+    )
     model.check()
     return model
 

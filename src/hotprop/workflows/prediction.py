@@ -1,7 +1,7 @@
 """From files to a table of predictions, a batch at a time."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +19,9 @@ from hotprop.encoding.values import read_new
 from hotprop.engines.contract import Inputs
 from hotprop.errors import SettingError
 from hotprop.files import PathLike, check_outputs, replacing
-from hotprop.formulas import Array, Floats
+from hotprop.formulas import Array
 from hotprop.model import Model
+from hotprop.model.spread import USUAL_COVERAGE, check_levels, levels_of
 from hotprop.storage.model_file import find_model
 from hotprop.wording import printable, warn
 from hotprop.workflows.inputs import (
@@ -33,7 +34,6 @@ from hotprop.workflows.inputs import (
     take_settings,
 )
 
-USUAL_COVERAGE = 0.9
 MAX_PREVIEWED = 100
 IMAGES_AT_ONCE = 256
 
@@ -55,6 +55,7 @@ def predict(
     threshold: float | None = None,
     pos_label: Any = None,
     coverage: float | None = None,
+    quantiles: Sequence[float] | None = None,
     preview: PathLike | None = None,
     log: Log = silent,
     **reading: Any,
@@ -72,10 +73,7 @@ def predict(
     model = model.with_threshold(threshold, pos_label)
     if preview and not is_images:
         raise SettingError("`preview` shows images, but the model was trained on a table.")
-    if coverage is None:
-        coverage = _usual_coverage(model)
-    elif model.target.classes:
-        raise SettingError(f"`coverage` is for regression, but this task is {model.task}.")
+    levels = _named_levels(model, coverage, quantiles)
     check_outputs([(output, "table"), (preview, "picture")], [*model_files, *found.paths])
     if rule := model.target.threshold_in_words():
         log(rule)
@@ -89,7 +87,7 @@ def predict(
     seen: list[Array] = []
     with writing_table(output) as write:
         for encoded in chunks:
-            for columns in _predicted(model, encoded, coverage):
+            for columns in _predicted(model, encoded, levels):
                 write(_for_a_terminal(columns) if is_shown else columns)
             rows += len(encoded.flagged)
             flagged += int(encoded.flagged.sum())
@@ -107,9 +105,9 @@ def predict(
         log(f"Wrote {rows:,} predictions to {output}.")
 
 
-def _predicted(model: Model, encoded: _Encoded, coverage: float | None) -> Iterator[Columns]:
+def _predicted(model: Model, encoded: _Encoded, levels: dict[str, float]) -> Iterator[Columns]:
     for rows, inputs in model.batches(encoded.inputs):
-        answers = _answers(model, model.output_of_encoded(inputs), coverage)
+        answers = _answers(model, inputs, levels)
         flags = encoded.flagged[rows]
         if not isinstance(model.encoding, ImageEncoding):
             answers["out_of_range"] = flags
@@ -180,7 +178,8 @@ def _images_file(path: Path) -> Path:
     return (pairs.get("test") or pairs["train"]).images
 
 
-def _answers(model: Model, output: Floats, coverage: float | None) -> Columns:
+def _answers(model: Model, inputs: Inputs, levels: dict[str, float]) -> Columns:
+    output = model.output_of_encoded(inputs)
     target = model.target
     if len(target.classes) == 1:
         probabilities = np.ascontiguousarray(target.probabilities(output).T, np.float32)
@@ -192,8 +191,9 @@ def _answers(model: Model, output: Floats, coverage: float | None) -> Columns:
     parts = {"prediction": target.decide(output)}
     if target.classes:
         parts["probability"] = output.astype(np.float32)
-    elif coverage is not None:
-        parts |= model.interval(output, coverage)._asdict()
+    elif levels:
+        found = model.quantiles_of_encoded(inputs, list(levels.values()), output)
+        parts |= dict(zip(levels, np.moveaxis(found, -1, 0), strict=True))
     suffixes = [""]
     if target.columns > 1:
         suffixes = [f"_{name}" for name in target.names or range(1, target.columns + 1)]
@@ -208,7 +208,17 @@ def _writable(values: Array) -> Array:
     return values if values.dtype.kind in "biuf" else np.array(list(map(str, values.tolist())), object)
 
 
-def _usual_coverage(model: Model) -> float | None:
-    """None where too few rows were held out to vouch for it."""
-    errors = len(model.residuals.sizes) if model.residuals else 0
-    return USUAL_COVERAGE if errors / (errors + 1) >= USUAL_COVERAGE else None
+def _named_levels(
+    model: Model, coverage: float | None, quantiles: Sequence[float] | None
+) -> dict[str, float]:
+    """The quantiles to write, by their columns' names."""
+    for name, given in {"coverage": coverage, "quantiles": quantiles}.items():
+        if given is not None and model.target.classes:
+            raise SettingError(f"`{name}` is for regression, but this task is {model.task}.")
+    levels = {}
+    if coverage is not None or model.has_interval:
+        ends = levels_of(USUAL_COVERAGE if coverage is None else coverage)
+        levels = dict(zip(("lower", "upper"), ends, strict=True))
+    return levels | {
+        f"quantile_{level}": level for level in ([] if quantiles is None else check_levels(quantiles))
+    }

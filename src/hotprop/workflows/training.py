@@ -151,6 +151,8 @@ def _prepare_tables(
     if table.target in ((), []):
         log(f"With no `target`, the target is {files.names[roles.targets[0]]!r}.")
     is_classification = None if task is None else task != "regression"
+    if task is None and options.loss not in (None, "auto"):  # so small counts are not taken for classes
+        is_classification = False
     is_streamed = _is_streamed(files, table)
     labelled, started = open_training_files(
         files,

@@ -28,7 +28,8 @@ from hotprop.grammar.words import MISSING_WORDS, letter_cases
 from hotprop.wording import listed
 
 MAX_ONE_HOT = 8
-MAX_LEVELS = 4096
+MAX_LEVELS = 50_000
+MAX_VECTORS = 4096  # the levels beyond these, which are the rarest, share one
 # Rarer levels share the unknown code, which is how that code gets trained, and are not stored.
 MIN_LEVEL_ROWS = 2
 MIN_WORD_ROWS = 5  # among numbers, where a word is more often a slip or a remark
@@ -91,7 +92,7 @@ class Category:
     def change(self, values: Values, rows: Array) -> str | None:
         column = values.schema.columns[self.column]
         text = values.levels(self.column)
-        if len(text.spellings) <= MAX_LEVELS and all(each and each in self.codes for each in text.spellings):
+        if len(text.spellings) <= MAX_VECTORS and all(each and each in self.codes for each in text.spellings):
             return None
         is_missing, is_unknown = self.strangers(values, rows)
         counts = np.count_nonzero([is_missing, is_unknown], axis=1)
@@ -207,7 +208,11 @@ class CategoryBlock(Block):
 
     @property
     def lookups(self) -> list[Lookup]:
-        return [Lookup(each.levels + 1, False, LOOKUP_WIDTH) for each in self.categories if not each.one_hot]
+        return [
+            Lookup(min(each.levels, MAX_VECTORS) + 1, False, LOOKUP_WIDTH)
+            for each in self.categories
+            if not each.one_hot
+        ]
 
     def origins(self) -> tuple[list[int], list[int]]:
         one_hot = [each.column for each in self.categories if each.one_hot for _ in range(each.levels)]

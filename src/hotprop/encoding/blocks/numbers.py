@@ -28,7 +28,7 @@ from hotprop.formulas import Array, Floats, Value
 from hotprop.formulas.embedding import Lookup
 from hotprop.formulas.scaling import LIMIT, scaled
 
-MAX_BINNED = 200  # with more columns none gets a table, as tables make the first layer five times as large
+MAX_KNOTS, MIN_BINS = 12_800, 8  # in a wide table, the columns share these
 UNUSUAL_SHARE = 0.1  # of a column's sizes, at each end; a changed scale puts most sizes twice as far out
 FAR_SHARE = 0.009  # of ordinary sizes may be `FAR` times as far out again, so three such rows are telling
 FAR = 5
@@ -94,7 +94,7 @@ class NumberBlock(Block):
 
         steps = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1)
         binned = np.flatnonzero((steps >= 2) & (bins > 0)).tolist()
-        binned = binned if len(binned) <= MAX_BINNED else []
+        bins = min(bins, max(MAX_KNOTS // max(len(binned), 1), MIN_BINS))
         return cls(
             columns,
             parts,
@@ -167,12 +167,13 @@ class NumberBlock(Block):
             (x < self.low) | (x > self.high),
             is_counted & (sizes < self.small),
             sizes > self.large,
+            is_counted,
         ]
-        counts = np.array(signs).sum(axis=1)
-        if counts.max() < MIN_TELLING_ROWS:
+        tallies = np.add.reduce(np.array(signs).view(np.uint8), axis=1, dtype=np.intp)
+        counts, counted = tallies[:-1], tallies[-1]
+        if not ((counts >= MIN_TELLING_ROWS) & (2 * counts > counted)).any():
             return []
         missing, outside = counts[:2]
-        counted = is_counted.sum(axis=0)
         far = np.array([is_counted & (sizes < self.small / FAR), sizes / FAR > self.large]).sum(axis=1)
         is_rescaled = are_most(counts[2:], counted, UNUSUAL_SHARE) | are_most(far, counted, FAR_SHARE)
         is_moved = are_most(outside, len(rows) - missing, UNUSUAL_SHARE) & ~is_rescaled.any(axis=0)

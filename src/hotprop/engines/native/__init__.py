@@ -21,7 +21,7 @@ def unsupported_reason(architecture: Architecture) -> str | None:
     except UntraceableError as error:
         return f"the activation can't be compiled ({error})"
     try:
-        if architecture.task.loss_name == "custom" and not architecture.task.is_forgotten:
+        if architecture.task.is_custom and not architecture.task.is_forgotten:
             _ = architecture.task.score_graph
     except UntraceableError as error:
         return f"the loss can't be compiled ({error})"

@@ -110,7 +110,9 @@ class ForwardPlan:
         arguments = {"source": source, "columns": arena.copy_of(columns, "selection"), "count": count}
         formula = RELAXED if selection.is_relaxed else IDENTITY
         for thread, rows in self.program.row_stage(self.batch_size):
-            self.program.call(thread, embedding.choose_columns, rows=rows, x=self.x, formula=formula, **arguments)
+            self.program.call(
+                thread, embedding.choose_columns, rows=rows, x=self.x, formula=formula, **arguments
+            )
 
     def layer_calls(self, layer: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
         """For each piece of a product: its thread, its first unit, and the forward kernels' arguments."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
@@ -23,7 +23,7 @@ ROWS = "rows"  # the name of axis 0, which has any length
 _OPERATORS = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg",
     "absolute": "Abs", "maximum": "Max", "minimum": "Min", "floor": "Floor", "rint": "Round",
-    "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "tanh": "Tanh", "matmul": "MatMul",
+    "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "tanh": "Tanh", "matmul": "MatMul", "power": "Pow",
     "less": "Less", "less_equal": "LessOrEqual", "greater": "Greater", "greater_equal": "GreaterOrEqual",
     "equal": "Equal", "isnan": "IsNaN", "bitwise_and": "And", "bitwise_or": "Or", "invert": "Not",
 }  # fmt: skip
@@ -69,12 +69,19 @@ class Builder:
             self._known[key] = Tensor(self, node.name, dtype)
         return self._known[key]
 
-    def finish(self, result: Tensor, name: str, shape: Sequence[int], facts: dict[str, str]) -> ModelProto:
-        output = Tensor(self, self._unused(name), result.dtype)
-        nodes = [*self._nodes, helper.make_node("Identity", [result.name], [output.name])]
+    def finish(
+        self, results: Mapping[str, tuple[Tensor, Sequence[int]]], facts: dict[str, str]
+    ) -> ModelProto:
+        """Each result has its name, and one example's shape."""
+        nodes = list(self._nodes)
+        outputs = []
+        for name, (result, shape) in results.items():
+            output = Tensor(self, self._unused(name), result.dtype)
+            nodes.append(helper.make_node("Identity", [result.name], [output.name]))
+            outputs.append(output.declared(shape))
         used = {node.domain for node in nodes}
         model = helper.make_model_gen_version(  # the oldest file version that has these operators
-            helper.make_graph(nodes, "hotprop", self._inputs, [output.declared(shape)], self._constants),
+            helper.make_graph(nodes, "hotprop", self._inputs, outputs, self._constants),
             opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items() if opset[0] in used],
             producer_name="hotprop",
             producer_version=__version__,

@@ -1,8 +1,9 @@
 """A table's inputs in the graph, read as its schema says. Each block adds its own part."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hotprop import grammar
 from hotprop.encoding.blocks.block import MISSING_OBJECTS
 from hotprop.encoding.schema import CLOCK, Column, Schema
 from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.target_statistics import TargetStatistics
 from hotprop.errors import SettingError
 from hotprop.formulas import Value
 from hotprop.storage.export import text
@@ -22,10 +24,27 @@ _DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 def encode_table(builder: Builder, encoding: TableEncoding) -> tuple[Value, Value]:
     """What the networks read, and NaN for a row that `predict` would refuse or else 0."""
+    for each in encoding.vocabularies:
+        name = encoding.columns[each.column].name
+        raise SettingError(
+            f"Column {name!r} can't be exported, since the model reads its words, which a graph can't hash. "
+            "Leave it out or give it a categorical dtype, and train again. Or deploy the model file."
+        )
     values = _GraphValues(builder, encoding.schema)
     plain, positions = zip(*(block.graph(values) for block in encoding.blocks), strict=True)
     inputs = np.hstack([part.astype(np.float32) for parts in (*plain, *positions) for part in parts])
+    if encoding.statistics:
+        inputs = np.hstack([inputs, *_statistics(encoding.statistics, inputs)])
     return inputs, values.refusal
+
+
+def _statistics(statistics: TargetStatistics, inputs: Value) -> Iterator[Value]:
+    first = 1
+    for table in statistics.tables:
+        places = dict(zip(table.keys, count(first))) or {-1: 0}
+        found = text.look_up(table.keys_of(inputs), places, 0).columns(0)
+        yield found.picks(statistics.rows)
+        first += len(table.keys)
 
 
 def array_type(name: str) -> np.dtype[Any]:

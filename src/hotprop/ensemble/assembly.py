@@ -1,0 +1,81 @@
+"""From the outcome of a race to a Model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hotprop.encoding.images import ImageEncoding
+from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.targets import TargetEncoding
+from hotprop.ensemble.race import Outcome
+from hotprop.formulas.architecture import Parameters
+from hotprop.formulas.embedding import Bag
+from hotprop.model import Calibration, Model, Record, ScoredRows
+from hotprop.model.model import Share
+from hotprop.network import Network
+from hotprop.wording import listed, warn
+
+
+def assembled(encoding: TableEncoding | ImageEncoding, target: TargetEncoding, outcome: Outcome) -> Model:
+    """Each kind's own temperature and its weight in the blend become a share, and one temperature for all."""
+    teams = outcome.teams
+    calibrations = [team.selection.calibration if team.selection else Calibration() for team in teams]
+    weights = outcome.weights / [each.temperature for each in calibrations]
+    model = Model(
+        encoding,
+        target,
+        tuple(network for team in teams for network in team.networks()),
+        replace(calibrations[0], temperature=float(1 / weights.sum())),
+        record=Record(histories=tuple(member.history for team in teams for member in team.members.values())),
+        blend=tuple(
+            Share(team.candidate.name, len(team.members), float(weight / weights.sum()))
+            for team, weight in zip(teams, weights, strict=True)
+        ),
+    )
+    return _without_unread(model, encoding) if isinstance(encoding, TableEncoding) else model
+
+
+def with_true_totals(model: Model, held: ScoredRows) -> tuple[Model, ScoredRows]:
+    """Under a log link, a mean of logits is a geometric mean, which is too low. A clear gap is closed."""
+    if not (model.target.is_logged and model.target.loss.estimates_mean):
+        return model, held
+    weights = np.ones((len(held.rows), 1)) if held.weights is None else held.weights[:, np.newaxis]
+    y_true, output = (each / model.target.scale * weights for each in (held.y_true, held.output))
+    total = np.maximum(output.sum(axis=0), 1e-30)
+    ratio = y_true.sum(axis=0) / total
+    variance = np.square(y_true - ratio * output).sum(axis=0) / total**2
+    gap = np.log(ratio.clip(0.1, 10))
+    shift = gap * np.maximum(1 - variance / np.maximum(gap**2, 1e-30), 0)
+    calibration = replace(model.calibration, shift=tuple(shift.tolist()))
+    output = model.target.bounded(held.output * np.exp(shift))
+    return replace(model, calibration=calibration), held._replace(output=output)
+
+
+def _without_unread(model: Model, encoding: TableEncoding) -> Model:
+    """Text and target statistics that no network reads are neither kept nor computed."""
+    embeddings = [network.architecture.embedding for network in model.networks]
+    if encoding.is_sparse or not all(each and each.selection for each in embeddings):
+        return model
+    selections = [each.selection for each in embeddings if each and each.selection]
+    if max(max(each.columns, default=0) for each in selections) < encoding.of_blocks.dense:
+        encoding = replace(encoding, statistics=None)
+    if encoding.vocabularies and not any(network.architecture.bag.width for network in model.networks):
+        if names := [column.name for column in encoding.columns if column.kind == "text"]:
+            warn(f"The words in {listed(names)} did not help on held-out rows, so they were left out.")
+        encoding = encoding.without_text()
+    return replace(
+        model, encoding=encoding, networks=tuple(_reading(each, encoding) for each in model.networks)
+    )
+
+
+def _reading(network: Network, encoding: TableEncoding) -> Network:
+    architecture = network.architecture
+    embedding = architecture.embedding
+    assert embedding and embedding.selection
+    selection = replace(embedding.selection, among=encoding.embedding.dense)
+    embedding = replace(
+        embedding, selection=selection, bag=Bag(encoding.embedding.bag.size, embedding.bag.width)
+    )
+    return Network.from_parameters(
+        Parameters(replace(architecture, embedding=embedding), network.parameters.flat)
+    )

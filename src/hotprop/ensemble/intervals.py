@@ -1,0 +1,163 @@
+"""Fitting a regression's spread to its held-out errors."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hotprop.data.rows import sample
+from hotprop.engines.contract import Examples
+from hotprop.ensemble.executors import EnsembleTrainer
+from hotprop.ensemble.folds import cross_folds
+from hotprop.ensemble.members import Job
+from hotprop.ensemble.recipe import Recipe, layerwise_adam
+from hotprop.ensemble.selection import select
+from hotprop.ensemble.sources import InMemory
+from hotprop.formulas import Array, Floats
+from hotprop.formulas.embedding import Embedding, Lookup, Selection
+from hotprop.formulas.losses import mean_and_spread, pinball
+from hotprop.formulas.schedules import Schedule
+from hotprop.formulas.tasks import find_task
+from hotprop.model import ScoredRows
+from hotprop.model.spread import MAX_SCORES, SIZE_BINS, Spread, Warp, band
+
+POWERS = (1.0, 0.75, 0.5, 0.3, 0.1)
+TAIL = 0.05  # the band is learned for this share of rows on each side
+MIN_LOPSIDED_ROWS, MIN_LEARNED_ROWS = 100, 200
+MAX_LEARNED_TARGETS = 32
+JUDGED_CELLS = 20_000  # to choose the power on
+ROWS_AN_INPUT = 10  # with fewer, the networks read only the prediction
+MAX_CURVES, MAX_VECTORS = 24, 64  # curves in all, and the levels of a category
+HIDDEN, STEPS, EPOCHS = (32, 32), 250, 6
+
+
+def fit_spread(
+    held: ScoredRows,
+    dense: Floats,
+    embedding: Embedding,
+    groups: Array | None,
+    is_bounded: Array,
+    members: int,
+    seed: int,
+    cores: int,
+) -> tuple[Spread, Floats, Floats]:
+    """The spread, and each held-out row's middle and half-width, from networks that never saw its error.
+
+    `dense` and `groups` are of the held-out rows. `is_bounded` marks the targets that are never negative.
+    """
+    count, targets = held.y_true.shape
+    warp = _warp(held, is_bounded & (count >= MIN_LOPSIDED_ROWS))
+    spread = Spread(warp, (), count < MIN_LOPSIDED_ROWS)
+    errors = warp.errors(held.output, held.y_true)
+    middle, half_width = np.zeros((count, targets)), np.ones((count, targets))
+    has_groups = groups is None or len(np.unique(groups)) >= 2 * members
+    if members and has_groups and count >= MIN_LEARNED_ROWS and targets <= MAX_LEARNED_TARGETS:
+        spread = replace(spread, columns=embedding.dense if embedding.values * ROWS_AN_INPUT <= count else 0)
+        weights = None if held.weights is None else (held.weights / held.weights.mean()).astype(np.float32)
+        signed = np.hstack([errors, -errors]).astype(np.float32)
+        examples = Examples(np.ascontiguousarray(spread.network_inputs(dense, held.output)), signed, weights)
+        spread, logits = _with_networks(spread, examples, embedding, groups, members, seed, cores)
+        middle, half_width = band(logits, targets)
+    return conformalised(spread, (errors - middle) / half_width, held.weights), middle, half_width
+
+
+def conformalised(spread: Spread, scores: Floats, weights: Floats | None) -> Spread:
+    """With those scores, or evenly spaced ones among them. Uneven weights count for fewer rows."""
+    scores = abs(scores) if spread.is_symmetric else scores
+    weights = np.ones(len(scores)) if weights is None else weights
+    count = round(weights.sum() ** 2 / np.square(weights).sum())
+    kept = min(count, MAX_SCORES)
+    levels = (np.ceil(np.arange(1, kept + 1) * (count + 1) / (kept + 1) - 1e-9).clip(max=count) - 0.5) / count
+    chosen = np.quantile(scores, levels, axis=0, weights=weights, method="inverted_cdf")
+    return replace(spread, scores=tuple(map(tuple, chosen.tolist())))
+
+
+def _warp(held: ScoredRows, may_bend: Array) -> Warp:
+    """For each target, the power at which one band for all rows has the best interval score."""
+    targets = len(may_bend)
+    rows = sample(len(held.rows), max(JUDGED_CELLS // targets, MIN_LOPSIDED_ROWS))
+    output, y_true = held.output[rows], held.y_true[rows]
+    ones, zeros = (1.0,) * targets, (0.0,) * targets
+
+    def score(power: float) -> Floats:
+        warp = Warp(tuple(np.where(may_bend, power, 1)), ones, zeros, ones)
+        ends = np.quantile(warp.errors(output, y_true), [TAIL, 1 - TAIL], axis=0)
+        with np.errstate(over="ignore"):
+            lower, upper = (warp.value_at(output, end) for end in ends)
+            misses = np.maximum(lower - y_true, 0) + np.maximum(y_true - upper, 0)
+            return np.asarray(np.mean(upper - lower + misses / TAIL, axis=0))
+
+    power = tuple(
+        np.take(POWERS, np.argmin(list(map(score, POWERS[: 1 + 9 * may_bend.any()])), axis=0)).tolist()
+    )
+    plain = Warp(power, ones, zeros, ones)
+    unit = mean_and_spread(plain.errors(held.output, held.y_true))[1]
+    centre, scale = mean_and_spread(plain.errors(0 * held.output, held.output))
+    return Warp(power, *(tuple(each.tolist()) for each in (unit, centre, scale)))
+
+
+def _with_networks(
+    spread: Spread,
+    examples: Examples,
+    encoded: Embedding,
+    groups: Array | None,
+    members: int,
+    seed: int,
+    cores: int,
+) -> tuple[Spread, Floats]:
+    count = len(examples.targets)
+    task = find_task("regression", pinball(1 - TAIL))
+    centre = np.quantile(examples.targets, 1 - TAIL, axis=0).astype(np.float64)
+    rows = np.arange(count)
+    # Twice the folds, of which every other one is used, hold each row out just once.
+    folds = cross_folds(rows, None, groups, None, 2 * members, 1 / members, np.random.default_rng(seed))
+    folds = folds._replace(training=folds.training[::2], validation=folds.validation[::2])
+    recipe = _recipe(_embedding(spread, encoded), count)
+    jobs = [
+        Job(
+            recipe,
+            recipe.new_network(task, centre, seed + at),
+            seed + at,
+            own,
+            examples.of(held),
+            snapshots=4,
+        )
+        for at, (own, held) in enumerate(zip(folds.training, folds.validation, strict=True))
+    ]
+    trained, was_interrupted = EnsembleTrainer(InMemory(examples), cores, "cpu").train(jobs, lambda *_: None)
+    if was_interrupted:
+        raise KeyboardInterrupt
+    chosen = select(trained, folds.validation, folds.blocks, examples, task, centre)
+    assert chosen
+    networks = tuple(member.at(chosen.snapshot) for member in trained)
+    return replace(spread, calibration=chosen.calibration, networks=networks), chosen.logits
+
+
+def _embedding(spread: Spread, encoded: Embedding) -> Embedding:
+    targets = len(spread.warp.power)
+    sizes = range(spread.columns, spread.columns + targets)
+    plain = [*range(encoded.values if spread.columns else 0), *sizes]
+    lookups = dict(enumerate(encoded.lookups if spread.columns else (), start=encoded.values))
+    has_curves = sum(each.ordered for each in lookups.values()) <= MAX_CURVES
+    lookups = {
+        at: each for at, each in lookups.items() if (has_curves if each.ordered else each.size <= MAX_VECTORS)
+    }
+    lookups |= {at + targets: Lookup(SIZE_BINS + 1, ordered=True) for at in sizes}
+    selection = Selection(spread.columns + 2 * targets, (*plain, *lookups))
+    return Embedding(len(plain), tuple(lookups.values()), selection)
+
+
+def _recipe(embedding: Embedding, rows: int) -> Recipe:
+    batch_size = int(np.clip(rows // 32, 32, 128))
+    return Recipe(
+        inputs=embedding.outputs,
+        hidden=HIDDEN,
+        activation="silu",
+        optimizer=layerwise_adam(embedding, embedding.outputs, HIDDEN, rows, table_rate=0.3),
+        epochs=max(math.ceil(STEPS * batch_size / rows), EPOCHS),
+        batch_size=batch_size,
+        schedule=Schedule("cosine", warmup=0.05),
+        fade=Schedule("constant"),
+        embedding=embedding,
+        bias_spread=0.5,
+    )

@@ -1,0 +1,129 @@
+"""The kinds of network that race on a table, and how each effort runs that race.
+
+The first kind follows RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024). The others were chosen, from
+about 200 drawn at random, for what they add to it on public tables.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hotprop.ensemble.member_inputs import Reading
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The rates and decays are factors on those of `layerwise_adam`."""
+
+    name: str
+    hidden: tuple[int, ...] = (64, 64, 64)
+    activation: str = "silu"
+    epochs: float = 14
+    min_steps: float = 500  # so a small table gets more epochs
+    dropout: float = 0.0
+    rate: float = 1.0
+    decay: float = 1.0
+    scale_rate: float = 1.0
+    scale_decay: float = 3.0
+    table_rate: float = 1.0
+    table_decay: float = 1.0
+    bag_rate: float = 1.0
+    fades: bool = False  # whether dropout and decay wind down over the second half
+    reading: Reading = field(default_factory=Reading)
+
+    def longer(self) -> "Kind":
+        """For a table on which this kind was still gaining when it ended."""
+        return replace(
+            self,
+            name=f"long {self.name}",
+            hidden=tuple(16 * round(1.5 * width / 16) for width in self.hidden),
+            epochs=2.5 * self.epochs,
+            min_steps=3.5 * self.min_steps,
+            fades=True,
+        )
+
+
+STANDARD = Kind("standard", (96, 96), dropout=0.1, rate=1.25, fades=True, reading=Reading(statistics=False))
+DEEP = Kind("deep", epochs=16, min_steps=600, rate=1.5, decay=0.25, scale_decay=10, table_decay=15)
+SMOOTH = Kind("smooth", epochs=12, rate=2, decay=3, scale_decay=10, table_rate=2, table_decay=10)
+RELU = Kind(
+    "ReLU",
+    (96, 96),
+    "relu",
+    dropout=0.1,
+    rate=1.5,
+    decay=2,
+    scale_rate=0.5,
+    scale_decay=10,
+    table_decay=2,
+    reading=Reading(all_vectors=True),
+)
+SCREENED = Kind(
+    "screened",
+    epochs=12,
+    min_steps=400,
+    rate=1.5,
+    decay=2,
+    scale_decay=10,
+    table_decay=10,
+    reading=Reading(screened=True),
+)
+WHITENED = Kind(
+    "whitened", decay=0.5, table_rate=0.3, table_decay=2, fades=True, reading=Reading(whitened=True)
+)
+LINEAR = Kind("linear", (), epochs=10, rate=2, fades=True, reading=Reading(relaxed=True))
+LINEAR_TEXT = Kind(
+    "linear with text", (), epochs=4, min_steps=200, reading=Reading(relaxed=True, bag_width=4)
+)
+TEXT = Kind("text", (64, 64), epochs=4, min_steps=200, dropout=0.1, reading=Reading(bag_width=8))
+# The pilot that chooses a regression's loss.
+QUICK = Kind("quick", (48, 48), epochs=4, min_steps=200, rate=2, scale_rate=3, scale_decay=1, table_decay=5)
+
+KINDS = (STANDARD, DEEP, SMOOTH, RELU, SCREENED, WHITENED, LINEAR, LINEAR_TEXT, TEXT)
+
+
+class Effort(NamedTuple):
+    kinds: tuple[Kind, ...]
+    members: int  # folds
+    small_table_members: int  # they are cheap there, and between them can hold out every row
+    max_kinds: int
+    race_rows: int
+    race_folds: int
+    lengthenings: int  # how many times a leading kind may get a longer run
+    spread_members: int
+    spares: tuple[Kind, ...] = ()
+
+
+def _variants(count: int) -> tuple[Kind, ...]:
+    """The usual kinds with settings drawn at random, always the same."""
+    random = np.random.default_rng(0)
+    usual = (DEEP, STANDARD, SMOOTH, WHITENED, RELU, SCREENED, TEXT)
+
+    def variant(number: int) -> Kind:
+        kind = usual[number % len(usual)]
+        factors = dict(zip(_DRAWN, np.exp(random.uniform(-1, 1, len(_DRAWN))).tolist(), strict=True))
+        return replace(
+            kind,
+            name=f"{kind.name} {number // len(usual) + 2}",
+            hidden=((64, 64, 64), (48, 48, 48, 48), (128, 128), (128, 64, 64))[random.integers(4)],
+            activation=("silu", "relu")[random.integers(2)],
+            dropout=(0, 0.05, 0.2)[random.integers(3)],
+            epochs=1.5 * kind.epochs,
+            min_steps=1.5 * kind.min_steps,
+            **{name: getattr(kind, name) * factor for name, factor in factors.items()},
+        )
+
+    return tuple(map(variant, range(count)))
+
+
+_DRAWN = ("decay", "scale_rate", "scale_decay", "table_rate", "table_decay", "bag_rate")
+_VARIANTS = _variants(70)
+
+EFFORTS = {
+    "fast": Effort(
+        (replace(DEEP, decay=1, table_decay=5), SCREENED, WHITENED, LINEAR, LINEAR_TEXT), 2, 2, 2, 0, 1, 0, 2
+    ),
+    "balanced": Effort(KINDS, 8, 10, 4, 1200, 3, 1, 4),
+    "best": Effort(KINDS + _VARIANTS[:14], 12, 20, 8, 4000, 10, 2, 5, _VARIANTS[14:]),
+}
