@@ -10,8 +10,8 @@ import numpy as np
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.tasks import Task
 
-# Candidates for 1 / temperature. The loss is convex in it, and smooth enough to interpolate.
-INVERSE_TEMPERATURES = np.array([0.001, 0.25, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.0, 3.0, 4.5, 7.0])
+# Candidates for 1 / temperature. The loss is convex in it. They crowd about 1, where it may have a kink.
+INVERSE_TEMPERATURES = np.array([0.001, 0.25, 0.5, 0.7, 0.85, 0.97, 1.0, 1.03, 1.2, 1.5, 2.0, 3.0, 4.5, 7.0])
 CACHED_LOGITS = 1 << 14
 HUGE_LOSS = 1e30
 

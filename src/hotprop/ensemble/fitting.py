@@ -138,12 +138,9 @@ class Fit:
             inputs = rehearsal.encoding.adapted(inputs, self.encoding)
         held = self._held(future, rehearsal.logits_of_encoded(inputs, self.cores))
         if model.spread:  # a forecast's errors may lean one way by chance, so their signs are not believed
-            middle, half_width = model.band(inputs, held.output, self.cores)
-            scores = (model.spread.warp.errors(held.output, held.y_true) - middle) / half_width
-            model = replace(
-                model, spread=conformalised(replace(model.spread, is_symmetric=True), scores, held.weights)
-            )
-            held = _with_interval(model, held, middle, half_width)
+            knots = model.knots(inputs, held.output, self.cores)
+            model = replace(model, spread=conformalised(replace(model.spread, is_symmetric=True), held, knots))
+            held = _with_interval(model, held, knots)
         return self._with_scores(
             model, "the latest rows" + " of unseen groups" * (self.groups is not None), held
         )
@@ -225,7 +222,7 @@ class Fit:
         embedding = Embedding(0) if self.encoding.is_sparse else self.encoding.of_blocks
         dense = dense_part(self.scored_examples.inputs[held.rows], embedding.dense)
         is_bounded = np.array(self.target.low) >= 0
-        spread, middle, half_width = fit_spread(
+        spread, knots = fit_spread(
             held,
             dense,
             embedding,
@@ -236,7 +233,7 @@ class Fit:
             self.cores,
         )
         model = replace(model, spread=spread)
-        return model, _with_interval(model, held, middle, half_width)
+        return model, _with_interval(model, held, knots)
 
     def _with_scores(self, model: Model, method: str, held: ScoredRows) -> Model:
         found = score(replace(self.target, threshold=None), [held], self._together(held.rows))
@@ -277,8 +274,8 @@ class Fit:
         return EnsembleTrainer(source, self.cores, options.device, checkpoint)
 
 
-def _with_interval(model: Model, held: ScoredRows, middle: Floats, half_width: Floats) -> ScoredRows:
+def _with_interval(model: Model, held: ScoredRows, knots: list[Floats]) -> ScoredRows:
     if not model.has_interval:
         return held
-    bounds = model.quantiles_in_band(held.output, middle, half_width, levels_of(USUAL_COVERAGE))
+    bounds = model.quantiles_at(held.output, knots, levels_of(USUAL_COVERAGE))
     return held._replace(interval=bounds)

@@ -7,22 +7,23 @@ import numpy as np
 
 from hotprop.data.rows import sample
 from hotprop.engines.contract import Examples
+from hotprop.ensemble import selection
 from hotprop.ensemble.executors import EnsembleTrainer
 from hotprop.ensemble.folds import cross_folds
 from hotprop.ensemble.members import Job
 from hotprop.ensemble.recipe import Recipe, layerwise_adam
-from hotprop.ensemble.selection import select
 from hotprop.ensemble.sources import InMemory
-from hotprop.formulas import Array, Floats
+from hotprop.formulas import Array, Floats, Value
 from hotprop.formulas.embedding import Embedding, Lookup, Selection
 from hotprop.formulas.losses import mean_and_spread, pinball
 from hotprop.formulas.schedules import Schedule
 from hotprop.formulas.tasks import find_task
 from hotprop.model import ScoredRows
-from hotprop.model.spread import MAX_SCORES, SIZE_BINS, Spread, Warp, band
+from hotprop.model.spread import LEVELS, MAX_SCORES, PLACES, SIZE_BINS, Spread, Warp, knots_of
+from hotprop.network import Network
 
 POWERS = (1.0, 0.75, 0.5, 0.3, 0.1)
-TAIL = 0.05  # the band is learned for this share of rows on each side
+TAIL = 0.05  # of the interval that the power is chosen for, on each side
 MIN_LOPSIDED_ROWS, MIN_LEARNED_ROWS = 100, 200
 MAX_LEARNED_TARGETS = 32
 JUDGED_CELLS = 20_000  # to choose the power on
@@ -40,8 +41,8 @@ def fit_spread(
     members: int,
     seed: int,
     cores: int,
-) -> tuple[Spread, Floats, Floats]:
-    """The spread, and each held-out row's middle and half-width, from networks that never saw its error.
+) -> tuple[Spread, list[Value]]:
+    """The spread, and each held-out row's knots, from networks that never saw its error.
 
     `dense` and `groups` are of the held-out rows. `is_bounded` marks the targets that are never negative.
     """
@@ -49,22 +50,25 @@ def fit_spread(
     warp = _warp(held, is_bounded & (count >= MIN_LOPSIDED_ROWS))
     spread = Spread(warp, (), count < MIN_LOPSIDED_ROWS)
     errors = warp.errors(held.output, held.y_true)
-    middle, half_width = np.zeros((count, targets)), np.ones((count, targets))
+    knots: list[Value] = list(PLACES)
     has_groups = groups is None or len(np.unique(groups)) >= 2 * members
     if members and has_groups and count >= MIN_LEARNED_ROWS and targets <= MAX_LEARNED_TARGETS:
         spread = replace(spread, columns=embedding.dense if embedding.values * ROWS_AN_INPUT <= count else 0)
         weights = None if held.weights is None else (held.weights / held.weights.mean()).astype(np.float32)
         signed = np.hstack([errors, -errors]).astype(np.float32)
         examples = Examples(np.ascontiguousarray(spread.network_inputs(dense, held.output)), signed, weights)
-        spread, logits = _with_networks(spread, examples, embedding, groups, members, seed, cores)
-        middle, half_width = band(logits, targets)
-    return conformalised(spread, (errors - middle) / half_width, held.weights), middle, half_width
+        own = _embedding(spread, embedding)
+        networks, chosen = zip(*(_learn(level, examples, own, groups, members, seed, cores) for level in LEVELS), strict=True)
+        spread = replace(spread, calibrations=tuple(each.calibration for each in chosen), networks=sum(networks, ()))
+        knots = knots_of([each.logits for each in chosen], targets)
+    return conformalised(spread, held, knots), knots
 
 
-def conformalised(spread: Spread, scores: Floats, weights: Floats | None) -> Spread:
-    """With those scores, or evenly spaced ones among them. Uneven weights count for fewer rows."""
+def conformalised(spread: Spread, held: ScoredRows, knots: list[Value]) -> Spread:
+    """With those rows' scores, or evenly spaced ones among them. Uneven weights count for fewer rows."""
+    scores = spread.scores_of(held.output, held.y_true, knots)
     scores = abs(scores) if spread.is_symmetric else scores
-    weights = np.ones(len(scores)) if weights is None else weights
+    weights = np.ones(len(scores)) if held.weights is None else held.weights
     count = round(weights.sum() ** 2 / np.square(weights).sum())
     kept = min(count, MAX_SCORES)
     levels = (np.ceil(np.arange(1, kept + 1) * (count + 1) / (kept + 1) - 1e-9).clip(max=count) - 0.5) / count
@@ -96,23 +100,17 @@ def _warp(held: ScoredRows, may_bend: Array) -> Warp:
     return Warp(power, *(tuple(each.tolist()) for each in (unit, centre, scale)))
 
 
-def _with_networks(
-    spread: Spread,
-    examples: Examples,
-    encoded: Embedding,
-    groups: Array | None,
-    members: int,
-    seed: int,
-    cores: int,
-) -> tuple[Spread, Floats]:
+def _learn(
+    level: float, examples: Examples, embedding: Embedding, groups: Array | None, members: int, seed: int, cores: int
+) -> tuple[tuple[Network, ...], selection.Selection]:
     count = len(examples.targets)
-    task = find_task("regression", pinball(1 - TAIL))
-    centre = np.quantile(examples.targets, 1 - TAIL, axis=0).astype(np.float64)
+    task = find_task("regression", pinball(level))
+    centre = np.quantile(examples.targets, level, axis=0).astype(np.float64)
     rows = np.arange(count)
     # Twice the folds, of which every other one is used, hold each row out just once.
     folds = cross_folds(rows, None, groups, None, 2 * members, 1 / members, np.random.default_rng(seed))
     folds = folds._replace(training=folds.training[::2], validation=folds.validation[::2])
-    recipe = _recipe(_embedding(spread, encoded), count)
+    recipe = _recipe(embedding, count)
     jobs = [
         Job(
             recipe,
@@ -127,10 +125,9 @@ def _with_networks(
     trained, was_interrupted = EnsembleTrainer(InMemory(examples), cores, "cpu").train(jobs, lambda *_: None)
     if was_interrupted:
         raise KeyboardInterrupt
-    chosen = select(trained, folds.validation, folds.blocks, examples, task, centre)
+    chosen = selection.select(trained, folds.validation, folds.blocks, examples, task, centre)
     assert chosen
-    networks = tuple(member.at(chosen.snapshot) for member in trained)
-    return replace(spread, calibration=chosen.calibration, networks=networks), chosen.logits
+    return tuple(member.at(chosen.snapshot) for member in trained), chosen
 
 
 def _embedding(spread: Spread, encoded: Embedding) -> Embedding:
@@ -143,8 +140,7 @@ def _embedding(spread: Spread, encoded: Embedding) -> Embedding:
         at: each for at, each in lookups.items() if (has_curves if each.ordered else each.size <= MAX_VECTORS)
     }
     lookups |= {at + targets: Lookup(SIZE_BINS + 1, ordered=True) for at in sizes}
-    selection = Selection(spread.columns + 2 * targets, (*plain, *lookups))
-    return Embedding(len(plain), tuple(lookups.values()), selection)
+    return Embedding(len(plain), tuple(lookups.values()), Selection(spread.columns + 2 * targets, (*plain, *lookups)))
 
 
 def _recipe(embedding: Embedding, rows: int) -> Recipe:

@@ -22,6 +22,7 @@ MIN_FINAL_SHARE = 0.02
 MIN_GAIN_OF_TEXT = 3.0  # in log likelihood; text makes a model larger and slower, and stops its export
 LEADING_SHARE = 0.25  # earns a longer run, or more members
 UNFINISHED = 0.6  # a kind whose best snapshot is this late may gain from a longer run
+MAX_UNEXPLAINED = 0.7  # of a constant answer's loss; beyond that, it would mostly learn noise
 RACE_SHARE_OF_TIME = 0.35
 
 
@@ -136,7 +137,8 @@ def _heats(teams: list[Team], heats: list[int], max_kinds: int, track: RaceTrack
 
 
 def _is_unfinished(team: Team) -> bool:
-    return bool(team.selection and team.selection.progress >= UNFINISHED)
+    chosen = team.selection
+    return bool(chosen and chosen.progress >= UNFINISHED and chosen.unexplained < MAX_UNEXPLAINED)
 
 
 def _finished(teams: list[Team]) -> list[Team]:

@@ -24,6 +24,12 @@ class Selection:
     scorer: Scorer
     progress: float  # the share of the training that had passed at that snapshot
 
+    @property
+    def unexplained(self) -> float:
+        """The loss, as a share of the best constant answer's."""
+        own, constant = self.scorer.losses([self.logits, 0 * self.logits + self.scorer.centre]).sum(axis=0)
+        return float(own / max(constant, 1e-30))
+
 
 def select(
     members: list[Member],

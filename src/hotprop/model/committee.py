@@ -11,11 +11,11 @@ from hotprop.network import Network
 
 class Committee:
     def __init__(self, networks: Sequence[Network], weights: Floats) -> None:
-        self._networks = networks
-        self._weights = weights
+        self.networks = networks
+        self.weights = weights
 
     def logits(self, inputs: Inputs, threads: int | None) -> Floats:
         total = np.zeros(())
-        for network, weight in zip(self._networks, self._weights, strict=True):
+        for network, weight in zip(self.networks, self.weights, strict=True):
             total = total + weight * network.logits(inputs, threads=threads)
         return total

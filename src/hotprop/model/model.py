@@ -61,11 +61,9 @@ class Model(Saveable):
         return self.blend or (Share("standard", len(self.networks), 1.0),)
 
     @cached_property
-    def weights(self) -> Floats:
-        """Each network's."""
-        return np.array(
-            [share.weight / share.networks for share in self.kinds for _ in range(share.networks)]
-        )
+    def committee(self) -> Committee:
+        weights = [share.weight / share.networks for share in self.kinds for _ in range(share.networks)]
+        return Committee(self.networks, np.array(weights))
 
     @property
     def task(self) -> str:
@@ -108,7 +106,7 @@ class Model(Saveable):
         return inputs, np.zeros(inputs.shape[0], bool)
 
     def logits_of_encoded(self, inputs: Inputs, threads: int | None = None) -> Floats:
-        return np.asarray(self.calibration.apply(self._committee.logits(inputs, threads)))
+        return np.asarray(self.calibration.apply(self.committee.logits(inputs, threads)))
 
     def output_of_encoded(self, inputs: Inputs, threads: int | None = None) -> Floats:
         return self.target.output(self.logits_of_encoded(inputs, threads))
@@ -169,21 +167,17 @@ class Model(Saveable):
     ) -> Floats:
         """(rows, targets, levels). `output` is the model's own for these inputs, if it is at hand."""
         output = self.output_of_encoded(inputs, threads) if output is None else output
-        return self.quantiles_in_band(output, *self.band(inputs, output, threads), levels)
+        return self.quantiles_at(output, self.knots(inputs, output, threads), levels)
 
-    def band(self, inputs: Inputs, output: Floats, threads: int | None = None) -> tuple[Floats, Floats]:
-        """The middle and the half-width of each row's likely errors."""
+    def knots(self, inputs: Inputs, output: Floats, threads: int | None = None) -> list[Floats]:
+        """Four quantiles of each row's error."""
         spread = self.required_spread()
-        if not spread.networks:
-            return np.zeros_like(output), np.ones_like(output)
-        own = spread.network_inputs(dense_part(inputs, spread.columns), output)
-        return spread.band(self._spread_committee.logits(np.ascontiguousarray(own), threads))
+        dense = dense_part(inputs, spread.columns)
+        return spread.knots(dense, output, lambda committee, own: committee.logits(own, threads))
 
-    def quantiles_in_band(
-        self, output: Floats, middle: Floats, half_width: Floats, levels: Sequence[float]
-    ) -> Floats:
+    def quantiles_at(self, output: Floats, knots: list[Floats], levels: Sequence[float]) -> Floats:
         with np.errstate(over="ignore"):
-            found = self.required_spread().quantiles(output, middle, half_width, levels)
+            found = self.required_spread().quantiles(output, knots, levels)
         return np.stack(list(map(self.target.bounded, found)), axis=-1)
 
     def out_of_range(self, X: Any) -> Array:
@@ -296,15 +290,6 @@ class Model(Saveable):
                 "has none."
             )
         return self.spread
-
-    @cached_property
-    def _committee(self) -> Committee:
-        return Committee(self.networks, self.weights)
-
-    @cached_property
-    def _spread_committee(self) -> Committee:
-        spread = self.required_spread()
-        return Committee(spread.networks, spread.weights)
 
     def __repr__(self) -> str:
         return f"<{self.task} model: {', '.join(size for _, size in self.sizes())}>"

@@ -1,9 +1,10 @@
 """A distribution for each row of a regression: a learned spread, conformalised on held-out rows."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ from hotprop.errors import SettingError, require
 from hotprop.formulas import Floats, Value
 from hotprop.formulas.scaling import LIMIT, scaled
 from hotprop.model.calibration import Calibration
+from hotprop.model.committee import Committee
 from hotprop.network import Network
 
 USUAL_COVERAGE = 0.9
 MAX_SCORES = 1999
 SIZE_BINS = 12  # of the curve through which the networks read the prediction
-NARROWEST = 0.02  # in `unit`s, so that no row's band shrinks to nothing
+LEVELS = (0.95, 0.75)  # learned for the errors and for their negatives, which gives four knots
+PLACES = (-1.0, -0.4, 0.4, 1.0)  # of the knots, on the scale of the scores; about as for a normal error
+NARROWEST = 0.01  # between two knots, in `unit`s
 
 
 @dataclass(frozen=True)
@@ -56,33 +60,42 @@ class Warp:
 
 @dataclass(frozen=True)
 class Spread:
-    """A row's error is taken to be middle + half_width × t, where t is spread as the `scores` are.
+    """Networks give each row four knots, which are quantiles of its error. A score is an error's place among
+    its row's knots. So the held-out `scores` say which place a row's quantile at any level must have.
 
-    The networks give each row's band, from a low quantile of its error to a high one. They read the encoded
-    row's first `columns` inputs, and the prediction. With none, every row has the band −1 to 1.
+    The networks read the encoded row's first `columns` inputs, and the prediction. With none, every row has
+    its knots at `PLACES`.
     """
 
     warp: Warp
-    scores: tuple[tuple[float, ...], ...]  # held-out values of t, ascending, with a column for each target
+    scores: tuple[tuple[float, ...], ...]  # ascending, with a column for each target
     is_symmetric: bool  # the scores are then sizes, with no sign
     columns: int = 0
-    calibration: Calibration = field(default_factory=Calibration)
-    networks: tuple[Network, ...] = ()
+    calibrations: tuple[Calibration, ...] = ()  # one for each of `LEVELS`
+    networks: tuple[Network, ...] = ()  # as many for each of those, in turn
 
-    @property
-    def weights(self) -> Floats:
-        return np.full(len(self.networks), 1 / len(self.networks))
+    @cached_property
+    def committees(self) -> list[Committee]:
+        count = len(self.networks) // len(LEVELS)
+        teams = [self.networks[at : at + count] for at in range(0, len(self.networks), count or 1)]
+        return [Committee(team, np.full(count, 1 / count)) for team in teams]
+
+    def knots(self, dense: Value, output: Value, logits: Callable[[Committee, Value], Value]) -> list[Value]:
+        """`logits` runs a committee, on arrays or in a graph."""
+        if not self.networks:
+            return list(PLACES)
+        inputs = self.network_inputs(dense, output)
+        pairs = zip(self.calibrations, self.committees, strict=True)
+        return knots_of([each.apply(logits(committee, inputs)) for each, committee in pairs], len(self.warp.power))
 
     def network_inputs(self, dense: Value, output: Value) -> Value:
         return np.hstack([*([dense[:, 0 : self.columns]] if self.columns else []), *self.warp.sizes(output)])
 
-    def band(self, mean_logits: Value) -> tuple[Value, Value]:
-        return band(self.calibration.apply(mean_logits), len(self.warp.power))
+    def scores_of(self, output: Floats, y_true: Floats, knots: list[Value]) -> Floats:
+        return np.asarray(_through(self.warp.errors(output, y_true), knots, PLACES))
 
-    def quantiles(
-        self, output: Value, middle: Value, half_width: Value, levels: Sequence[float]
-    ) -> list[Value]:
-        return [self.warp.value_at(output, middle + half_width * self._score(level)) for level in levels]
+    def quantiles(self, output: Value, knots: list[Value], levels: Sequence[float]) -> list[Value]:
+        return [self.warp.value_at(output, _through(self._score(level), PLACES, knots)) for level in levels]
 
     def vouches_for(self, level: float) -> bool:
         return 0 <= self._rank(level) <= len(self.scores) and (self.is_symmetric or self._rank(level) > 0)
@@ -96,7 +109,12 @@ class Spread:
         require((np.diff(scores, axis=0) >= 0).all(), "the spread's scores are out of order")
         require(not self.is_symmetric or (scores >= 0).all(), "the sizes of errors are negative")
         require(0 <= self.columns <= dense, "the spread reads other inputs")
-        self.calibration.check(2 * targets)
+        require(
+            len(self.calibrations) == len(LEVELS) * bool(self.networks) and not len(self.networks) % len(LEVELS),
+            "the spread lacks a network",
+        )
+        for calibration in self.calibrations:
+            calibration.check(2 * targets)
         for network in self.networks:
             layers = network.architecture
             require(
@@ -123,10 +141,21 @@ class Spread:
         return score * np.sign(level - 0.5) if self.is_symmetric else score
 
 
-def band(logits: Value, targets: int) -> tuple[Value, Value]:
-    """The middles and half-widths. The logits are high quantiles of the errors, then of their negatives."""
-    above, below = logits[:, 0:targets], logits[:, targets : 2 * targets]
-    return (above - below) / 2, np.maximum((above + below) / 2, NARROWEST)
+def knots_of(logits: list[Value], targets: int) -> list[Value]:
+    """In rising order. For each of `LEVELS`, the logits are quantiles of the errors, then of their negatives."""
+    (highest, lowest), (high, low) = ((z[:, 0:targets], -z[:, targets : 2 * targets]) for z in logits)
+    middle, half = (high + low) / 2, np.maximum(high - low, NARROWEST) / 2
+    low, high = middle - half, middle + half
+    return [np.minimum(lowest, low - NARROWEST), low, high, np.maximum(highest, high + NARROWEST)]
+
+
+def _through(x: Value, xs: Sequence[Value], ys: Sequence[Value]) -> Value:
+    """The broken line through those points. Beyond them, it has the slope from the first to the last."""
+    beyond = np.minimum(x - xs[0], 0) + np.maximum(x - xs[-1], 0)
+    y = ys[0] + beyond * ((ys[-1] - ys[0]) / (xs[-1] - xs[0]))
+    for (left, right), (bottom, top) in zip(pairwise(xs), pairwise(ys), strict=True):
+        y = y + (top - bottom) * np.minimum(np.maximum((x - left) / (right - left), 0), 1)
+    return y
 
 
 def check_levels(levels: Any) -> list[float]:

@@ -10,9 +10,10 @@ from onnx import ModelProto
 
 from hotprop.encoding.table import TableEncoding
 from hotprop.errors import SettingError
-from hotprop.formulas import Floats, Value
+from hotprop.formulas import Value
 from hotprop.formulas.tasks import Task
 from hotprop.model import Model
+from hotprop.model.committee import Committee
 from hotprop.model.spread import check_levels
 from hotprop.model.subject import model_of, networks_of
 from hotprop.network import Network
@@ -55,7 +56,7 @@ def _of_model(model: Model, levels: list[float]) -> ModelProto:
     else:
         x = encode_images(builder, model.encoding)
         refusal = 0.0
-    z = model.calibration.apply(_mean_logits(model.networks, model.weights, x))
+    z = model.calibration.apply(_mean_logits(model.committee, x))
     output = replay(target.task.output_graph, z)
     facts = {"task": model.task} | ({"targets": json.dumps(target.names)} if target.names else {})
     if target.classes:
@@ -77,17 +78,14 @@ def _of_model(model: Model, levels: list[float]) -> ModelProto:
     return builder.finish(results, facts)
 
 
-def _mean_logits(networks: Sequence[Network], weights: Floats, x: Value) -> Value:
-    each = (logits(network.parameters, x).astype(np.float64) for network in networks)
-    return reduce(add, map(mul, each, weights.tolist()))
+def _mean_logits(committee: Committee, x: Value) -> Value:
+    each = (logits(network.parameters, x).astype(np.float64) for network in committee.networks)
+    return reduce(add, map(mul, each, committee.weights.tolist()))
 
 
 def _quantiles(model: Model, x: Value, output: Value, levels: list[float]) -> list[Value]:
     spread = model.required_spread()
-    band = 0.0, 1.0
-    if spread.networks:
-        band = spread.band(_mean_logits(spread.networks, spread.weights, spread.network_inputs(x, output)))
-    return list(map(model.target.bounded, spread.quantiles(output, *band, levels)))
+    return list(map(model.target.bounded, spread.quantiles(output, spread.knots(x, output, _mean_logits), levels)))
 
 
 def _result(output: Value, task: Task, columns: int | None) -> dict[str, tuple[Value, Sequence[int]]]:
