@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.ensemble.race import Outcome
 from hotprop.formulas.architecture import Parameters
 from hotprop.formulas.embedding import Bag
-from hotprop.model import Calibration, Model, Record, ScoredRows
+from hotprop.model import Calibration, Model, Record
 from hotprop.model.model import Share
 from hotprop.network import Network
 from hotprop.wording import listed, warn
@@ -33,22 +31,6 @@ def assembled(encoding: TableEncoding | ImageEncoding, target: TargetEncoding, o
         ),
     )
     return _without_unread(model, encoding) if isinstance(encoding, TableEncoding) else model
-
-
-def with_true_totals(model: Model, held: ScoredRows) -> tuple[Model, ScoredRows]:
-    """Under a log link, a mean of logits is a geometric mean, which is too low. A clear gap is closed."""
-    if not (model.target.is_logged and model.target.loss.estimates_mean):
-        return model, held
-    weights = np.ones((len(held.rows), 1)) if held.weights is None else held.weights[:, np.newaxis]
-    y_true, output = (each / model.target.scale * weights for each in (held.y_true, held.output))
-    total = np.maximum(output.sum(axis=0), 1e-30)
-    ratio = y_true.sum(axis=0) / total
-    variance = np.square(y_true - ratio * output).sum(axis=0) / total**2
-    gap = np.log(ratio.clip(0.1, 10))
-    shift = gap * np.maximum(1 - variance / np.maximum(gap**2, 1e-30), 0)
-    calibration = replace(model.calibration, shift=tuple(shift.tolist()))
-    output = model.target.bounded(held.output * np.exp(shift))
-    return replace(model, calibration=calibration), held._replace(output=output)
 
 
 def _without_unread(model: Model, encoding: TableEncoding) -> Model:

@@ -14,17 +14,18 @@ from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.labelled import Dataset
 from hotprop.encoding.table import TableEncoding
 from hotprop.engines.contract import Inputs
-from hotprop.ensemble.assembly import assembled, with_true_totals
+from hotprop.ensemble.assembly import assembled
 from hotprop.ensemble.checkpoints import open_checkpoint
 from hotprop.ensemble.copies import find_copies
 from hotprop.ensemble.executors import EnsembleTrainer
 from hotprop.ensemble.folds import NO_ROWS, Folds, cross_folds, fixed_folds, ranks, split_by_time
-from hotprop.ensemble.intervals import conformalised, fit_spread
+from hotprop.ensemble.intervals import conformalised, fit_spread, for_all_members
 from hotprop.ensemble.member_inputs import MemberInputs
 from hotprop.ensemble.options import Options
 from hotprop.ensemble.problem import Problem
 from hotprop.ensemble.race import Portfolio, Team, run_race
 from hotprop.ensemble.sources import ChunkSource, InMemory
+from hotprop.ensemble.totals import shifts
 from hotprop.ensemble.track import Track
 from hotprop.ensemble.trends import with_horizons
 from hotprop.errors import DivergenceError, SettingError
@@ -139,7 +140,9 @@ class Fit:
         held = self._held(future, rehearsal.logits_of_encoded(inputs, self.cores))
         if model.spread:  # a forecast's errors may lean one way by chance, so their signs are not believed
             knots = model.knots(inputs, held.output, self.cores)
-            model = replace(model, spread=conformalised(replace(model.spread, is_symmetric=True), held, knots))
+            model = replace(
+                model, spread=conformalised(replace(model.spread, is_symmetric=True), held, knots)
+            )
             held = _with_interval(model, held, knots)
         return self._with_scores(
             model, "the latest rows" + " of unseen groups" * (self.groups is not None), held
@@ -168,12 +171,14 @@ class Fit:
         chosen = outcome.teams[0].selection
         if not chosen or outcome.logits is None:
             return model
-        held = self._held(chosen.rows, outcome.logits)
+        shift, logits = shifts(chosen.scorer, outcome.logits)
+        model = replace(model, calibration=replace(model.calibration, shift=tuple(shift.tolist())))
+        held = self._held(chosen.rows, logits)
         errors: Floats | float = 1.0
         if not self.target.classes:
-            model, held = with_true_totals(model, held)
+            noisier = [self.target.output(logits + sign * outcome.noise) for sign in (1, -1)]
             model, held = self._with_spread(
-                model, held, 0 if self._was_interrupted else portfolio.spread_members
+                model, held, noisier, 0 if self._was_interrupted else portfolio.spread_members
             )
             # In logits. Under a log link, those are relative errors.
             unit = np.maximum(held.output, held.y_true) if self.target.is_logged else self.target.scale
@@ -217,7 +222,9 @@ class Fit:
         keys = self.copies if self.groups is None else self.groups
         return None if keys is None else np.unique(keys[rows], return_inverse=True)[1]
 
-    def _with_spread(self, model: Model, held: ScoredRows, members: int) -> tuple[Model, ScoredRows]:
+    def _with_spread(
+        self, model: Model, held: ScoredRows, noisier: list[Floats], members: int
+    ) -> tuple[Model, ScoredRows]:
         assert isinstance(self.encoding, TableEncoding)
         embedding = Embedding(0) if self.encoding.is_sparse else self.encoding.of_blocks
         dense = dense_part(self.scored_examples.inputs[held.rows], embedding.dense)
@@ -232,7 +239,7 @@ class Fit:
             self.options.seed,
             self.cores,
         )
-        model = replace(model, spread=spread)
+        model = replace(model, spread=for_all_members(spread, held, noisier, knots))
         return model, _with_interval(model, held, knots)
 
     def _with_scores(self, model: Model, method: str, held: ScoredRows) -> Model:

@@ -29,7 +29,8 @@ MAX_LEARNED_TARGETS = 32
 JUDGED_CELLS = 20_000  # to choose the power on
 ROWS_AN_INPUT = 10  # with fewer, the networks read only the prediction
 MAX_CURVES, MAX_VECTORS = 24, 64  # curves in all, and the levels of a category
-HIDDEN, STEPS, EPOCHS = (32, 32), 250, 6
+NOISE_REMOVED, MAX_NARROWING = 1.2, 0.3
+HIDDEN, STEPS, EPOCHS = (32, 32), 300, 8
 
 
 def fit_spread(
@@ -58,8 +59,12 @@ def fit_spread(
         signed = np.hstack([errors, -errors]).astype(np.float32)
         examples = Examples(np.ascontiguousarray(spread.network_inputs(dense, held.output)), signed, weights)
         own = _embedding(spread, embedding)
-        networks, chosen = zip(*(_learn(level, examples, own, groups, members, seed, cores) for level in LEVELS), strict=True)
-        spread = replace(spread, calibrations=tuple(each.calibration for each in chosen), networks=sum(networks, ()))
+        networks, chosen = zip(
+            *(_learn(level, examples, own, groups, members, seed, cores) for level in LEVELS), strict=True
+        )
+        spread = replace(
+            spread, calibrations=tuple(each.calibration for each in chosen), networks=sum(networks, ())
+        )
         knots = knots_of([each.logits for each in chosen], targets)
     return conformalised(spread, held, knots), knots
 
@@ -74,6 +79,22 @@ def conformalised(spread: Spread, held: ScoredRows, knots: list[Value]) -> Sprea
     levels = (np.ceil(np.arange(1, kept + 1) * (count + 1) / (kept + 1) - 1e-9).clip(max=count) - 0.5) / count
     chosen = np.quantile(scores, levels, axis=0, weights=weights, method="inverted_cdf")
     return replace(spread, scores=tuple(map(tuple, chosen.tolist())))
+
+
+def for_all_members(spread: Spread, held: ScoredRows, noisier: list[Floats], knots: list[Value]) -> Spread:
+    """A held-out row is predicted by a fifth of the members, so its error has more of their noise than a new
+    row's will. The `noisier` outputs have that noise twice over. What that adds to each score is extrapolated
+    backwards, as in SIMEX (Cook and Stefanski, 1994).
+    """
+    scores = np.array(spread.scores)
+    added = (
+        np.mean([conformalised(spread, held._replace(output=each), knots).scores for each in noisier], 0)
+        - scores
+    )
+    middle = 0 if spread.is_symmetric else np.median(scores, axis=0)
+    ends = scores, scores + MAX_NARROWING * (middle - scores)
+    narrowed = np.clip(scores - NOISE_REMOVED * added, np.minimum(*ends), np.maximum(*ends))
+    return replace(spread, scores=tuple(map(tuple, np.sort(narrowed, axis=0).tolist())))
 
 
 def _warp(held: ScoredRows, may_bend: Array) -> Warp:
@@ -101,7 +122,13 @@ def _warp(held: ScoredRows, may_bend: Array) -> Warp:
 
 
 def _learn(
-    level: float, examples: Examples, embedding: Embedding, groups: Array | None, members: int, seed: int, cores: int
+    level: float,
+    examples: Examples,
+    embedding: Embedding,
+    groups: Array | None,
+    members: int,
+    seed: int,
+    cores: int,
 ) -> tuple[tuple[Network, ...], selection.Selection]:
     count = len(examples.targets)
     task = find_task("regression", pinball(level))
@@ -140,7 +167,9 @@ def _embedding(spread: Spread, encoded: Embedding) -> Embedding:
         at: each for at, each in lookups.items() if (has_curves if each.ordered else each.size <= MAX_VECTORS)
     }
     lookups |= {at + targets: Lookup(SIZE_BINS + 1, ordered=True) for at in sizes}
-    return Embedding(len(plain), tuple(lookups.values()), Selection(spread.columns + 2 * targets, (*plain, *lookups)))
+    return Embedding(
+        len(plain), tuple(lookups.values()), Selection(spread.columns + 2 * targets, (*plain, *lookups))
+    )
 
 
 def _recipe(embedding: Embedding, rows: int) -> Recipe:
@@ -149,7 +178,7 @@ def _recipe(embedding: Embedding, rows: int) -> Recipe:
         inputs=embedding.outputs,
         hidden=HIDDEN,
         activation="silu",
-        optimizer=layerwise_adam(embedding, embedding.outputs, HIDDEN, rows, table_rate=0.3),
+        optimizer=layerwise_adam(embedding, embedding.outputs, HIDDEN, rows, rate=2, table_rate=0.4),
         epochs=max(math.ceil(STEPS * batch_size / rows), EPOCHS),
         batch_size=batch_size,
         schedule=Schedule("cosine", warmup=0.05),

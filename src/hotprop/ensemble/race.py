@@ -92,6 +92,18 @@ class Outcome(NamedTuple):
     weights: Floats  # on each team's calibrated logits
     logits: Floats | None  # of the held-out rows, each from choices that other rows made
 
+    @property
+    def noise(self) -> Floats:
+        """A draw of what is in `logits` only because few members held each row out."""
+        pairs = zip(self.teams, self.weights, strict=True)
+        noise = sum(weight * team.selection.noise for team, weight in pairs if team.selection)
+        paired = [
+            weight
+            for team, weight in zip(self.teams, self.weights, strict=True)
+            if team.selection and team.selection.noise.any()
+        ]
+        return np.asarray(noise * (self.weights.sum() / sum(paired)) ** 0.5 if paired else noise)
+
 
 def run_race(portfolio: Portfolio, track: RaceTrack) -> Outcome:
     folds = list(range(portfolio.members))

@@ -23,6 +23,7 @@ class Selection:
     logits: Floats
     scorer: Scorer
     progress: float  # the share of the training that had passed at that snapshot
+    noise: Floats  # a draw of the members' own noise in `logits`: how far the first of two is from their mean
 
     @property
     def unexplained(self) -> float:
@@ -89,7 +90,8 @@ def select(
         1.25 * inverse_temperature,
     )
     calibration = Calibration(float(1 / inverse_temperature), tuple(centre.tolist()))
-    return Selection(chosen, calibration, rows, honest, scorer, (chosen + 1) / (last + 1))
+    noise = (logits_at(chosen, averaged=False) - logits_at(chosen)) * inverse_temperature * (count < size)
+    return Selection(chosen, calibration, rows, honest, scorer, (chosen + 1) / (last + 1), noise)
 
 
 def _snapshot(losses: Floats, curves: Callable[[int], Floats], blocks: Array) -> int:

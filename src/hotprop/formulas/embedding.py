@@ -48,6 +48,10 @@ class Selection:
         if not all(0 <= column < self.among for column in self.columns):
             raise SettingError(f"A selected column is not among the first {self.among}.")
 
+    @property
+    def changes_nothing(self) -> bool:
+        return not self.is_relaxed and self.columns == tuple(range(len(self.columns)))
+
 
 @dataclass(frozen=True)
 class Bag:

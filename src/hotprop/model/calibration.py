@@ -15,7 +15,7 @@ class Calibration:
 
     temperature: float = 1.0
     centre: tuple[float, ...] = (0.0,)
-    shift: tuple[float, ...] = (0.0,)  # under a log link, it makes predicted totals add up
+    shift: tuple[float, ...] = (0.0,)  # makes predicted totals add up, of amounts and of small classes
 
     def apply(self, logits: Value) -> Value:
         centre, shifted = self._centres

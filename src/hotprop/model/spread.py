@@ -86,7 +86,9 @@ class Spread:
             return list(PLACES)
         inputs = self.network_inputs(dense, output)
         pairs = zip(self.calibrations, self.committees, strict=True)
-        return knots_of([each.apply(logits(committee, inputs)) for each, committee in pairs], len(self.warp.power))
+        return knots_of(
+            [each.apply(logits(committee, inputs)) for each, committee in pairs], len(self.warp.power)
+        )
 
     def network_inputs(self, dense: Value, output: Value) -> Value:
         return np.hstack([*([dense[:, 0 : self.columns]] if self.columns else []), *self.warp.sizes(output)])
@@ -110,7 +112,8 @@ class Spread:
         require(not self.is_symmetric or (scores >= 0).all(), "the sizes of errors are negative")
         require(0 <= self.columns <= dense, "the spread reads other inputs")
         require(
-            len(self.calibrations) == len(LEVELS) * bool(self.networks) and not len(self.networks) % len(LEVELS),
+            len(self.calibrations) == len(LEVELS) * bool(self.networks)
+            and not len(self.networks) % len(LEVELS),
             "the spread lacks a network",
         )
         for calibration in self.calibrations:

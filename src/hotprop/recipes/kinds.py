@@ -22,6 +22,7 @@ class Kind:
     epochs: float = 14
     min_steps: float = 500  # so a small table gets more epochs
     dropout: float = 0.0
+    label_smoothing: float = 0.01  # it bounds large classes' logits, which would drown out a small class
     rate: float = 1.0
     decay: float = 1.0
     scale_rate: float = 1.0
@@ -46,7 +47,9 @@ class Kind:
 
 STANDARD = Kind("standard", (96, 96), dropout=0.1, rate=1.25, fades=True, reading=Reading(statistics=False))
 DEEP = Kind("deep", epochs=16, min_steps=600, rate=1.5, decay=0.25, scale_decay=10, table_decay=15)
-SMOOTH = Kind("smooth", epochs=12, rate=2, decay=3, scale_decay=10, table_rate=2, table_decay=10)
+SMOOTH = Kind(
+    "smooth", label_smoothing=0.002, epochs=12, rate=2, decay=3, scale_decay=10, table_rate=2, table_decay=10
+)
 RELU = Kind(
     "ReLU",
     (96, 96),
@@ -61,6 +64,7 @@ RELU = Kind(
 )
 SCREENED = Kind(
     "screened",
+    label_smoothing=0.002,
     epochs=12,
     min_steps=400,
     rate=1.5,

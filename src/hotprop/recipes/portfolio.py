@@ -25,7 +25,6 @@ DECAY_STEPS = 600  # a longer run's decay is spread more thinly, so that its tot
 MIN_EPOCH_STEPS = 8  # a tiny table gets no more epochs than if each took this many steps
 MIN_SCREENED_INPUTS = 12
 MAX_WHITENED_INPUTS = 512
-ROWS_A_LINEAR_INPUT = 50  # with more, a linear member seldom adds anything
 SPARSE_INPUTS = 200  # about the most that are not zero in a sparse row, however many columns it has
 MAX_PLAIN_SPARSE = 2048  # more columns of a sparse matrix are read as a bag
 MAX_BAG_WIDTH = 32
@@ -110,6 +109,7 @@ class TableRecipes:
             schedule=Schedule("cosine", warmup=0.05),
             fade=Schedule("cosine", hold=0.5) if kind.fades else Schedule("constant"),
             dropout=kind.dropout,
+            label_smoothing=kind.label_smoothing,
             embedding=embedding,
             bias_spread=0.5,
             weight_gain=1.2,
@@ -165,7 +165,7 @@ class TableRecipes:
             return embedding.values >= MIN_SCREENED_INPUTS and not self.encoding.is_sparse
         if reading.whitened:
             return 1 < embedding.values <= MAX_WHITENED_INPUTS and not self.encoding.is_sparse
-        return bool(kind.hidden) or embedding.values * ROWS_A_LINEAR_INPUT > self.rows
+        return True
 
 
 def _same(recipe: Recipe, embedding: Embedding | None) -> Recipe:

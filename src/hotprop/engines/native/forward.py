@@ -16,7 +16,7 @@ from hotprop.engines.native.program import Program
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Floats
 from hotprop.formulas.architecture import Architecture
-from hotprop.formulas.embedding import Selection
+from hotprop.formulas.embedding import Embedding, Selection
 from hotprop.formulas.scaling import RELAXED
 from hotprop.formulas.tracing import Graph, trace
 
@@ -33,7 +33,7 @@ class ForwardPlan:
         self.architecture = weights.architecture
         self.layout = layout
         inputs, *units = self.architecture.widths
-        # A vector of slack, since an embedding's numeric columns needn't start on a vector.
+        # A vector of slack, since an embedding's plain columns and positions needn't start on a vector.
         slack = program.target.lanes if self.architecture.embedding else 0
         first = sparse_row_floats(layout.max_nonzeros) if layout.max_nonzeros else inputs + slack
         self.h = [
@@ -43,7 +43,7 @@ class ForwardPlan:
         self.columns = self.architecture.inputs - self.architecture.bag.size
         self.x = self.h[0]  # the batch's rows as they are gathered, less any bag
         if self.architecture.embedding:
-            self.x = program.arena.matrix(batch_size, self.columns, "x")
+            self.x = program.arena.matrix(batch_size, self.columns + slack, "x")
         self.own_inputs: list[MatrixRef] = []  # if each thread has a copy of the batch, in place of `x`
         self.dense = Operands(program, batch_size, max(self.architecture.widths))
         self.operands = [self.dense] * len(units)
@@ -69,16 +69,17 @@ class ForwardPlan:
     def embed(self) -> None:
         if not (architecture := self.architecture.embedding):
             return
-        if architecture.selection:
+        if architecture.selection and not architecture.selection.changes_nothing:
             self._choose_columns(architecture.selection)
         scales = self.weights.embedding_arrays["scales"].values
         tables = self.weights.table_range(range(len(architecture.tables.size)))
+        self._find_places(architecture)
         for thread, rows in self.program.row_stage(self.batch_size):
             self.program.call(
                 thread,
                 embedding.look_up,
                 rows=rows,
-                x=self.x,
+                places=self.places,
                 tables=tables,
                 lookup_rows=self.weights.lookup_rows,
                 h=self.h[0],
@@ -100,13 +101,32 @@ class ForwardPlan:
             "index_dtype": self.layout.index_dtype.name,
         }
 
+    def _find_places(self, architecture: Embedding) -> None:
+        arena = self.program.arena
+        count = len(architecture.lookups)
+        sizes = np.full(self.program.target.padded(count), 2, np.uint32)
+        sizes[:count] = [lookup.size for lookup in architecture.lookups]
+        below, beyond = (arena.matrix(self.batch_size, count, name) for name in ("below", "beyond"))
+        self.places = Record(embedding.Places, below=below, beyond=beyond.address, first=architecture.values)
+        arguments = {"positions": self.x.at(0, architecture.values), "sizes": arena.copy_of(sizes, "sizes")}
+        for thread, rows in self.program.row_stage(self.batch_size):
+            self.program.call(
+                thread,
+                embedding.find_places,
+                rows=rows,
+                count=count,
+                below=below,
+                beyond=beyond.address,
+                **arguments,
+            )
+
     def _choose_columns(self, selection: Selection) -> None:
         """From here on, `x` holds only those."""
         arena = self.program.arena
         count = len(selection.columns)
         columns = np.zeros(self.program.target.padded(count), np.int64)
         columns[:count] = selection.columns
-        source, self.x = self.x, arena.matrix(self.batch_size, count, "selected")
+        source, self.x = self.x, arena.matrix(self.batch_size, count + self.program.target.lanes, "selected")
         arguments = {"source": source, "columns": arena.copy_of(columns, "selection"), "count": count}
         formula = RELAXED if selection.is_relaxed else IDENTITY
         for thread, rows in self.program.row_stage(self.batch_size):

@@ -256,7 +256,7 @@ class StepPlan(ForwardPlan):
             program.call(
                 thread,
                 embedding.table_gradients,
-                x=self.x,
+                places=self.places,
                 dh=self.dz[0],
                 tables=self.weights.table_range(program.share(len(architecture.tables.size), thread)),
                 gradients=gradients["tables"],

@@ -85,7 +85,9 @@ def _mean_logits(committee: Committee, x: Value) -> Value:
 
 def _quantiles(model: Model, x: Value, output: Value, levels: list[float]) -> list[Value]:
     spread = model.required_spread()
-    return list(map(model.target.bounded, spread.quantiles(output, spread.knots(x, output, _mean_logits), levels)))
+    return list(
+        map(model.target.bounded, spread.quantiles(output, spread.knots(x, output, _mean_logits), levels))
+    )
 
 
 def _result(output: Value, task: Task, columns: int | None) -> dict[str, tuple[Value, Sequence[int]]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hotprop.engines.native.codegen.control import Variable, either, loop, when
 from hotprop.engines.native.codegen.functions import apply, split
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
-from hotprop.engines.native.codegen.values import FLOAT, INT, Value, constant, full, lanes
+from hotprop.engines.native.codegen.values import FLOAT, INT, U32, Value, constant, full, lanes
 from hotprop.engines.native.kernels.calling import Step, kernel
 from hotprop.engines.native.kernels.records import BatchRows, Span
 from hotprop.formulas.embedding import TABLE_WIDTH, Tables
@@ -25,9 +25,17 @@ class LookupTable(NamedTuple):
     def row(self, lookup_rows: Pointer, position: Value | int) -> Pointer:
         return lookup_rows + (self.start + position) * TABLE_WIDTH
 
-    def place(self, x: Matrix, row: Value) -> tuple[Value, Value]:
-        """The table row at or below an example's position, and how far beyond it that lies."""
-        return split(x.at(row, self.column)[0], self.size, INT)
+
+class Places(NamedTuple):
+    """What `find_places` has found. Its first column is for the input `first`."""
+
+    below: Matrix
+    beyond: Pointer
+    first: Value
+
+    def of(self, table: LookupTable, row: Value) -> tuple[Value, Value]:
+        offset = self.below.stride * row + (table.column - self.first)
+        return self.below.start.of(U32)[offset].to(INT, signed=False), self.beyond[offset]
 
 
 class TableRange(NamedTuple):
@@ -60,41 +68,69 @@ def choose_columns(
 def build_tables(step: Step, tables: TableRange, learned: Pointer, lookup_rows: Pointer) -> None:
     with tables.each() as table:
         for is_ordered in either(table.ordered > 0):
-            height = Variable(_zeros())
+            height, total = Variable(_zeros()), Variable(_zeros())
             with loop(0, table.size) as position:
                 rise = table.row(learned, position).vector(TABLE_WIDTH)
                 height.value = height.value + rise if is_ordered else rise
+                total.value += height.value
                 table.row(lookup_rows, position).store(height.value)
             if is_ordered:
-                _centre(table, lookup_rows)
+                mean = total.value / table.size.to(FLOAT)
+                with loop(0, table.size) as position:
+                    place = table.row(lookup_rows, position)
+                    place.store(place.vector(TABLE_WIDTH) - mean)
+
+
+@kernel
+def find_places(
+    step: Step,
+    rows: BatchRows,
+    positions: Matrix,
+    count: Value,
+    sizes: Pointer,
+    below: Matrix,
+    beyond: Pointer,
+) -> None:
+    """For each position: the table row at or below it, and how far beyond that it lies.
+
+    `sizes` are the tables', as 32-bit words padded to whole vectors. `beyond` is laid out as `below` is.
+    """
+    with loop(0, count, lanes()) as column:
+        size = (sizes.of(U32) + column).vector()
+        with rows.each() as row:
+            before, past = split(positions.at(row, column).vector(), size, U32)
+            below.at(row, column).store(before)
+            Matrix(beyond, below.stride).at(row, column).store(past)
 
 
 @kernel
 def look_up(
-    step: Step, rows: BatchRows, x: Matrix, tables: TableRange, lookup_rows: Pointer, h: Matrix
+    step: Step, rows: BatchRows, places: Places, tables: TableRange, lookup_rows: Pointer, h: Matrix
 ) -> None:
     with tables.each() as table, rows.each() as row:
-        below, beyond = table.place(x, row)
+        below, beyond = places.of(table, row)
         low, high = (table.row(lookup_rows, below + offset).vector(TABLE_WIDTH) for offset in (0, 1))
         h.at(row, table.number * TABLE_WIDTH).store(between(low, high, beyond))
 
 
 @kernel
-def table_gradients(step: Step, x: Matrix, dh: Matrix, tables: TableRange, gradients: Pointer) -> None:
+def table_gradients(step: Step, places: Places, dh: Matrix, tables: TableRange, gradients: Pointer) -> None:
     """The gradients start as zeros."""
     with tables.each() as table:
+        total = Variable(_zeros())
         with loop(0, step.size) as row:
-            below, beyond = table.place(x, row)
+            below, beyond = places.of(table, row)
             upstream = dh.at(row, table.number * TABLE_WIDTH).vector(TABLE_WIDTH)
+            total.value += upstream
             for offset, share in enumerate((1 - beyond, beyond)):
                 place = table.row(gradients, below + offset)
                 place.store(place.vector(TABLE_WIDTH) + share * upstream)
         with when(table.ordered > 0):
-            _centre(table, gradients)
+            mean = total.value / table.size.to(FLOAT)
             above = Variable(_zeros())
             with loop(0, table.size) as from_top:
                 place = table.row(gradients, table.size - 1 - from_top)
-                above.value += place.vector(TABLE_WIDTH)
+                above.value += place.vector(TABLE_WIDTH) - mean
                 place.store(above.value)
             table.row(gradients, 0).store(_zeros())
 
@@ -112,16 +148,6 @@ def scale_gradients(step: Step, x: Matrix, dh: Matrix, columns: Span, gradients:
         with loop(0, step.size) as row:
             total.value += x.at(row, column).vector() * dh.at(row, column).vector()
         (gradients + column).store_partial(total.value, columns.stop - column)  # other columns follow
-
-
-def _centre(table: LookupTable, lookup_rows: Pointer) -> None:
-    total = Variable(_zeros())
-    with loop(0, table.size) as position:
-        total.value += table.row(lookup_rows, position).vector(TABLE_WIDTH)
-    mean = total.value / table.size.to(FLOAT)
-    with loop(0, table.size) as position:
-        place = table.row(lookup_rows, position)
-        place.store(place.vector(TABLE_WIDTH) - mean)
 
 
 def _zeros() -> Value:
