@@ -60,19 +60,40 @@ def measure(X, y, seed, effort, has_peer):
 
 
 def compare(listing, effort, has_peer):
-    columns = "test rows", "coverage", "worst fifth", "lowest end", "score", "CatBoost's", "error of the total"
+    columns = (
+        "test rows",
+        "coverage",
+        "worst fifth",
+        "lowest end",
+        "score",
+        "CatBoost's",
+        "error of the total",
+    )
     print_heading("table", *columns)
     skewed = []
     for name, table in json.loads(listing.read_text()).items():
         if table["task"] == "regression":
             X, y = read_table(listing, table)
-            found = np.array([measure(X, y, seed, effort, has_peer) for seed in range(table.get("splits", 1))])
+            found = np.array(
+                [measure(X, y, seed, effort, has_peer) for seed in range(table.get("splits", 1))]
+            )
             covered, worst, _, score, peer, total, error = found.mean(axis=0)
             skewed += [(score, peer)] if table.get("kind") == "skewed" else []
-            shares = f"{covered:.1%}", f"{worst:.1%}", f"{found[:, 2].min():.3g}", f"{score:.3f}", f"{peer:.3f}"
+            shares = (
+                f"{covered:.1%}",
+                f"{worst:.1%}",
+                f"{found[:, 2].min():.3g}",
+                f"{score:.3f}",
+                f"{peer:.3f}",
+            )
             print_row(name, f"{len(y) // 4:,}", *shares, f"{total:+.1%} ± {error:.1%}")
     if skewed:
-        print_row("skewed tables", *[""] * 4, *(f"{geometric_mean(each):.3f}" for each in zip(*skewed, strict=True)), "")
+        print_row(
+            "skewed tables",
+            *[""] * 4,
+            *(f"{geometric_mean(each):.3f}" for each in zip(*skewed, strict=True)),
+            "",
+        )
 
 
 def compare_with_truth(effort, seeds=range(3), rows=6000):
@@ -93,7 +114,10 @@ def compare_with_truth(effort, seeds=range(3), rows=6000):
             found = model.predict_quantiles(X[rows:], LEVELS).T
             true = [truth.ppf(level)[rows:] for level in LEVELS]
             losses = (
-                sum(mean_pinball_loss(y[rows:], one, alpha=level) for one, level in zip(each, LEVELS, strict=True))
+                sum(
+                    mean_pinball_loss(y[rows:], one, alpha=level)
+                    for one, level in zip(each, LEVELS, strict=True)
+                )
                 for each in (found, true)
             )
             cells.append(np.divide(*losses))

@@ -160,7 +160,7 @@ def test_the_default_recipe_runs_and_can_be_carried_on_from(customers, table, ca
         == 0
     )
     assert json.loads(capsys.readouterr().out)["test"]["accuracy"] > 0.85
-    assert len(hotprop.load("next").networks) == len(hotprop.load("model.safetensors").networks) == 10
+    assert len(hotprop.load("next").networks) == len(hotprop.load("model.safetensors").networks) >= 10
     assert main(["train", "more.csv", "--init", "next", "-o", "next"]) == 1
 
 

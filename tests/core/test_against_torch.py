@@ -110,3 +110,32 @@ def test_adamw_with_other_betas_and_eps():
     settings = {"betas": (0.7, 0.9), "eps": 1e-3, "weight_decay": 0.3}
     expected = train_in_torch(net, X, y, lambda p: torch.optim.AdamW(p, 0.01, **settings), 17)
     assert_both_engines_give(expected, net, X, y, lambda: hotprop.Adam(0.01, **settings), batch_size=17)
+
+
+def tweedie(z, y):
+    """The negative log likelihood, without the terms in y alone."""
+    return 2 * (2 * y * (-z / 2).exp() + 2 * (z / 2).exp())
+
+
+LOSSES = {
+    "absolute_error": lambda z, y: F.l1_loss(z, y, reduction="none"),
+    "poisson": lambda z, y: 2 * F.poisson_nll_loss(z, y, reduction="none"),
+    "gamma": lambda z, y: -2 * torch.distributions.Gamma(1.0, (-z).exp()).log_prob(y),
+    "tweedie": tweedie,
+    "pinball:0.8": lambda z, y: 0.8 * F.relu(y - z) + 0.2 * F.relu(z - y),
+}
+
+
+@pytest.mark.parametrize("engine", ["native", "numpy", "torch"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_step_of_each_regression_loss(loss, engine):
+    net, X, y = problem("regression", loss=loss)
+    y = np.exp(y)
+    W1, b1, W2, b2 = parameters = [
+        torch.tensor(each, requires_grad=True) for each in net.parameters.named.values()
+    ]
+    z = F.linear(F.linear(torch.tensor(X).float(), W1, b1).tanh(), W2, b2)
+    LOSSES[loss](z, torch.tensor(y).float()).mean().backward()
+    expected = net.parameters.flat - 0.1 * torch.cat([each.grad.flatten() for each in parameters]).numpy()
+    hotprop.train(net, X, y, optimizer=hotprop.SGD(0.1), epochs=1, batch_size=len(X), engine=engine)
+    assert_allclose(net.parameters.flat, expected, atol=2e-6)

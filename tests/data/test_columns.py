@@ -15,7 +15,7 @@ import pytest
 from data.encoded import encoding_of
 from numpy.testing import assert_array_equal
 
-from hotprop.encoding.blocks.categories import MAX_LEVELS
+from hotprop.encoding.blocks.categories import MAX_VECTORS
 from hotprop.errors import DataError, ShapeError
 
 ROWS = 600
@@ -120,7 +120,8 @@ def test_layout(shop, encoding):
         ("x", ["TRUE", "false", None] * 200, "boolean"),
         ("x", [dt.date(2020, 1, 1 + at % 28) for at in range(ROWS)], "date"),
         ("x", [f"{1 + at % 28} March 2021" for at in range(ROWS)], "date"),
-        ("x", [f"the parcel came {at} days late" for at in range(ROWS)], "text"),
+        ("x", [f"the parcel came {at} days late" for at in range(ROWS)], "id"),
+        ("x", [f"the parcel came {at % 30} days late to depot {at // 30}" for at in range(ROWS)], "text"),
         ("x", [[at] for at in range(ROWS)], "nested"),
         ("x", ["a"] * ROWS, "constant"),
         ("x", [None] * ROWS, "empty"),
@@ -168,7 +169,7 @@ def test_unseen_levels_are_unknown_and_flagged(shop, encoding):
 
 def test_levels_are_capped_and_a_new_one_is_then_no_surprise():
     encoding = encoding_of(pl.DataFrame({"user": [f"u{at // 3}" for at in range(18_000)]}))
-    assert encoding.embedding.lookups[0].size == MAX_LEVELS + 1
+    assert encoding.embedding.lookups[0].size == MAX_VECTORS + 1
     assert not encoding.out_of_range(pl.DataFrame({"user": ["new"]})).any()
 
 

@@ -21,7 +21,7 @@ def test_a_table_model_carries_on_and_is_calibrated_afresh(tmp_path):
     model = regressor(epochs=2).fit(*new, init=tmp_path / "first")
     assert model.score(frame[1600:], target[1600:]) > 0.95
     assert model.model_.encoding.columns == first.model_.encoding.columns
-    assert model.model_.residuals != first.model_.residuals and model.oof_scores_ != first.oof_scores_
+    assert model.model_.spread.scores != first.model_.spread.scores and model.oof_scores_ != first.oof_scores_
     assert_array_equal(regressor(epochs=2).fit(*new, init=first).predict(frame), model.predict(frame))
     assert_array_equal(first.predict(frame), before)
 

@@ -41,7 +41,7 @@ def test_each_baseline_is_the_best_constant_for_its_score():
         constant = DummyClassifier(strategy=strategy).fit(X, labels, weights)
         expected = metrics.get_scorer(score)(constant, X, labels, sample_weight=weights)
         assert found.baseline[name] == pytest.approx(abs(expected))
-    baseline = evaluate(regressor(epochs=2).fit(X, skewed).model_, X, skewed).baseline
+    baseline = evaluate(regressor(epochs=2, loss="squared_error").fit(X, skewed).model_, X, skewed).baseline
     assert baseline == pytest.approx(
         {"rmse": skewed.std(), "mae": abs(skewed - np.median(skewed)).mean(), "r2": 0}
     )

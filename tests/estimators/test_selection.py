@@ -1,4 +1,4 @@
-"""The pilot, the choice of snapshot, and the most thorough recipe."""
+"""The choice of snapshot, longer runs, and the most thorough recipe."""
 
 import numpy as np
 import pytest
@@ -23,7 +23,14 @@ def chosen_among(errors, scale=1.0):
     ]
     folds = fixed_folds(np.arange(0), np.arange(2000), members=1)
     member = Member(None, None, snapshots=snapshots)
-    return select([member], folds, Examples(None, Y, None), find_task("regression"), np.zeros(1))
+    return select(
+        [member],
+        folds.validation,
+        folds.blocks,
+        Examples(None, Y, None),
+        find_task("regression"),
+        np.zeros(1),
+    )
 
 
 def test_an_early_snapshot_is_chosen_only_by_a_clear_margin():
@@ -35,14 +42,15 @@ def test_the_temperature_undoes_a_known_overconfidence():
     assert chosen_among([0.01], scale=2).calibration.temperature == pytest.approx(2, rel=0.02)
 
 
-def test_the_pilot_gives_an_intricate_table_more_than_a_noisy_one():
+def test_an_intricate_table_gets_a_longer_run_than_a_noisy_one():
     X, y = numbers(3000)
     fits = [
         hotprop.Regressor(random_state=0).fit(X, target)
         for target in (y + 2 * noise(3000), np.sin(3 * X[:, 0] * X[:, 1]))
     ]
-    noisy, intricate = ((fit.model_.networks[0].widths[1], fit.histories_[0].epochs) for fit in fits)
-    assert noisy[0] < intricate[0] and noisy[1] < intricate[1]
+    noisy, intricate = (max(history.epochs for history in fit.histories_) for fit in fits)
+    assert 2 * noisy < intricate
+    assert [any("long" in share.kind for share in fit.model_.blend) for fit in fits] == [False, True]
 
 
 def test_the_best_effort_beats_the_fastest():
@@ -51,5 +59,5 @@ def test_the_best_effort_beats_the_fastest():
     fast, best = (
         hotprop.Regressor(effort, random_state=0).fit(X[:600], y[:600]) for effort in ("fast", "best")
     )
-    assert len(best.model_.networks) == 16
+    assert len(best.model_.networks) >= 20
     assert best.score(X[600:], y[600:]) > max(fast.score(X[600:], y[600:]), 0.6)

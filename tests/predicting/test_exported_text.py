@@ -64,7 +64,7 @@ def test_every_plain_cell_is_read_alike(kind, units, reader, is_second):
     cells = np.array([cell for cell in CELLS if grammar.is_plain(cell, grammar.parse(cell))], object)
     assert len(cells) > 1500
     builder = Builder()
-    graph = builder.finish(reader(builder.input("c", STRING, [1]), column), "read", [1], {})
+    graph = builder.finish({"read": (reader(builder.input("c", STRING, [1]), column), [1])}, {})
     found = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"c": cells[:, None]})[0][:, 0]
     expected = read_quantity(Text(list(cells), np.arange(len(cells))), column, lambda: locale).values
     # Of the currencies that training never saw, it reads only the usual signs, and refuses the other rows.

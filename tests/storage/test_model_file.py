@@ -52,11 +52,9 @@ def test_an_estimator_comes_back_bit_for_bit(path, task):
     assert_array_equal(answers(loaded, rows), answers(estimator, rows))
     assert_array_equal(loaded.predict(rows), estimator.predict(rows), strict=True)
     assert_array_equal(loaded.out_of_range(rows), estimator.out_of_range(rows))
-    assert (loaded.record, loaded.residuals, loaded.summary()) == (
-        model.record,
-        model.residuals,
-        model.summary(),
-    )
+    assert (loaded.record, loaded.blend, loaded.summary()) == (model.record, model.blend, model.summary())
+    if task == "regression":
+        assert_array_equal(loaded.predict_interval(rows), estimator.predict_interval(rows))
     assert loaded.record.held_out is None
     loaded.save(path)
     assert path.read_bytes() == written

@@ -115,9 +115,11 @@ def _unless_useless(column: Column, levels: Levels, rows: int, keep_constants: b
         return column.left_out("constant", "the same in every row")
     if levels.kept and not identifiers.is_mostly_unique(levels.rows, levels.kept, rows):
         return column
-    return (
-        Column(column.name, "text") if identifiers.is_wordy(column.name, levels.rows) else _as_codes(column)
-    )
+    return Column(column.name, "text") if _has_words(column, levels) else _as_codes(column)
+
+
+def _has_words(column: Column, levels: Levels) -> bool:
+    return not column.notation.is_declared and identifiers.is_wordy(column.name, levels.rows)
 
 
 def _as_codes(column: Column) -> Column:
@@ -132,7 +134,7 @@ def _vocabularies(
         at
         for at, each in levels.items()
         if columns[at].kind == "text"
-        or (columns[at].kind == "category" and _is_messy(columns[at], each, statistics, at))
+        or (columns[at].kind == "category" and _is_messy(columns[at], each, statistics.rows))
     ]
     found = []
     for at in chosen:
@@ -147,11 +149,9 @@ def _vocabularies(
     return found
 
 
-def _is_messy(column: Column, levels: Levels, statistics: Statistics, at: int) -> bool:
-    is_open = len(levels.rows) >= MIN_MESSY_LEVELS and levels.rare_rows >= MIN_MESSY_SHARE * statistics.rows
-    if not is_open or statistics.spellings[at].is_declared:
-        return False
-    return identifiers.mean_words(levels.rows) >= 2 and identifiers.is_wordy(column.name, levels.rows)
+def _is_messy(column: Column, levels: Levels, rows: int) -> bool:
+    is_open = len(levels.rows) >= MIN_MESSY_LEVELS and levels.rare_rows >= MIN_MESSY_SHARE * rows
+    return is_open and identifiers.mean_words(levels.rows) >= 2 and _has_words(column, levels)
 
 
 def _fit_sparse(values: Values, y_true: Array | None, keep_constants: bool) -> FittedEncoding:

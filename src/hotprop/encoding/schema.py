@@ -35,6 +35,7 @@ class Notation:
     has_short_years: bool = False
     is_text: bool = False  # whether a frame held its numbers as text
     is_plain: bool = True  # whether every cell kept to the plain part of the grammar
+    is_declared: bool = False  # as a category, by its dtype or by the user, so that its words are not read
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -51,7 +52,10 @@ class Survey:
         """Of all the columns, or of those at `positions`."""
         declared = _declared_positions(categorical, self.names)
         chosen = range(len(self.names)) if positions is None else positions
-        return Schema(tuple(self.column(at, self._kind(at, declared)) for at in chosen), self._dtype)
+        columns = {at: self.column(at, self._kind(at, declared)) for at in chosen}
+        for at in declared & columns.keys():
+            columns[at] = replace(columns[at], notation=replace(columns[at].notation, is_declared=True))
+        return Schema(tuple(columns.values()), self._dtype)
 
     def spelt_kind(self, at: int) -> Kind:
         """By its cells alone."""
@@ -65,7 +69,13 @@ class Survey:
         if (tally := self._tallies.get(at)) is None:
             return Column(name, kind)
         if kind == "category":
-            return Column(name, kind, notation=Notation(is_zoned=tally.is_zoned and not tally.is_text))
+            return Column(
+                name,
+                kind,
+                notation=Notation(
+                    is_zoned=tally.is_zoned and not tally.is_text, is_declared=tally.declared == "category"
+                ),
+            )
         notation = Notation(
             locale=self.locale(at, kind, self._shown.otherwise(fallback)),
             units=tally.kept_units() if kind == "number" else ("",),

@@ -105,7 +105,9 @@ class TargetEncoding:
 
     def check_domain(self, y_true: Array, place: Callable[[int], str]) -> None:
         for row, at in np.argwhere(self.loss.refuses(y_true))[:1]:
-            repair = 'Choose another `loss`, such as "squared_error"' + ' or "tweedie"' * (y_true.min() >= 0)
+            repair = 'Choose another `loss`, such as "squared_error"' + ' or "tweedie"' * bool(
+                y_true.min() >= 0
+            )
             raise LabelError(
                 f"{self.titles[at]} is {y_true[row, at]:g} {place(int(row))}, but the loss "
                 f"{self.loss.name!r} needs targets that are {self.loss.domain}. {repair}."

@@ -1,14 +1,16 @@
 """Engines run the same formulas: `reference` to be read, `native` to be fast, and `torch` on a GPU."""
 
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hotprop.engines import reference
-from hotprop.engines.contract import Engine
+from hotprop.engines.contract import Engine, Predictor
 from hotprop.errors import HotpropWarning, SettingError
-from hotprop.formulas.architecture import Architecture
+from hotprop.formulas import Floats
+from hotprop.formulas.architecture import Architecture, Parameters
 
 if TYPE_CHECKING:
     from hotprop.engines.torch.batched_ensemble import MemberHandle
@@ -38,6 +40,23 @@ def choose_engine(name: str, architecture: Architecture) -> Engine:
         f"Using the slower NumPy engine, not the native one: {reason}.", HotpropWarning, stacklevel=4
     )
     return reference
+
+
+def joint_predictor(parameters: Sequence[Parameters], shares: Floats) -> Predictor | None:
+    """One that gives a weighted sum of the networks' logits in a single pass, if the native engine can."""
+    from hotprop.engines import native
+
+    architectures = [each.architecture for each in parameters]
+    forms = {
+        (each.dtype, each.input_scale, each.input_shift, each.inputs, each.outputs) for each in architectures
+    }
+    if (
+        len(forms) > 1
+        or architectures[0].dtype != np.float32
+        or any(map(native.unsupported_reason, architectures))
+    ):
+        return None
+    return native.Predictor(*parameters, shares=shares)
 
 
 def check_device(device: str) -> None:

@@ -38,6 +38,8 @@ from hotprop.model.spread import USUAL_COVERAGE, levels_of
 from hotprop.training.progress import reporting
 from hotprop.wording import warn
 
+TRIAL_ROWS = 1000  # held out, which are enough for a trial to stop at one member
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a fit. `model` holds the best weights so far."""
@@ -107,11 +109,12 @@ class Fit:
         trainer = EnsembleTrainer(InMemory(self.examples, self._group_keys), self.cores, "cpu")
         track = self._track(trainer, portfolio, self.problem.rows)
         team = Team(portfolio.candidates[0])
+        folds = list(range(1 if track.held_rows[0] >= TRIAL_ROWS else portfolio.members))
         with suppress(DivergenceError):
-            track.train([team], list(range(portfolio.members)), 1)
+            track.train([team], folds, 1)
         if track.was_interrupted:
             raise KeyboardInterrupt
-        is_whole = team.selection and len(team.members) == portfolio.members
+        is_whole = team.selection and len(team.members) == len(folds)
         return self._held(team.selection.rows, team.selection.logits) if team.selection and is_whole else None
 
     @cached_property

@@ -6,9 +6,9 @@ at one depth share a split, so that trying many inputs is one matrix product.
 
 import numpy as np
 
-from hotprop.formulas import Floats
+from hotprop.formulas import Array, Floats
 
-TREES, DEPTH = 24, 5
+TREES, INPUTS_A_TREE, DEPTH = 12, 25, 5  # a wide table gets more trees
 MAX_ROWS = 3000
 TRIED = (8, 200)  # at least and at most, for each split; otherwise a third of the inputs
 MAX_OUTPUTS = 4  # more are mixed at random
@@ -24,8 +24,7 @@ def input_gains(inputs: Floats, y: Floats, random: np.random.Generator) -> Float
     means = columns.mean(axis=1)
     tried = min(int(np.clip(width // 3, *TRIED)), width)
     gains = np.zeros(width)
-    # In a very wide table, each input is still tried several times.
-    for _ in range(TREES * max(1, width // (8 * TRIED[1]))):
+    for _ in range(TREES + width // INPUTS_A_TREE):
         leaves = np.zeros(rows, np.intp)
         for depth in range(DEPTH):
             chosen = random.permutation(width)[:tried]
@@ -38,7 +37,7 @@ def input_gains(inputs: Floats, y: Floats, random: np.random.Generator) -> Float
     return gains
 
 
-def _split_gains(is_above: np.ndarray, leaves: np.ndarray, count: int, y: Floats) -> Floats:
+def _split_gains(is_above: Array, leaves: Array, count: int, y: Floats) -> Floats:
     sizes = np.bincount(leaves, minlength=count)
     totals = np.column_stack([np.bincount(leaves, column, count) for column in y.T])
     residuals = y - (totals / np.maximum(sizes, 1)[:, np.newaxis]).take(leaves, axis=0)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from hotprop.errors import HotpropError
 from hotprop.formulas import Value
 
 # What every backend provides, under NumPy's names. "row_sum" and "row_max" reduce each example's outputs.
@@ -65,6 +66,8 @@ def trace(formula: Callable[..., Sequence[Value]], inputs: int) -> Graph:
     stand_ins = [tape.note(Node("input", (number,))) for number in range(inputs)]
     try:
         outputs = tuple(tape.as_number(result).number for result in formula(*stand_ins))
+    except HotpropError:
+        raise
     except (TypeError, AttributeError, ValueError) as error:
         raise UntraceableError(str(error)) from error
     return Graph(tuple(tape.nodes), outputs)

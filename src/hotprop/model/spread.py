@@ -145,7 +145,7 @@ class Spread:
 
 
 def knots_of(logits: list[Value], targets: int) -> list[Value]:
-    """In rising order. For each of `LEVELS`, the logits are quantiles of the errors, then of their negatives."""
+    """For each of `LEVELS`, the logits are quantiles of the errors, and then of their negatives."""
     (highest, lowest), (high, low) = ((z[:, 0:targets], -z[:, targets : 2 * targets]) for z in logits)
     middle, half = (high + low) / 2, np.maximum(high - low, NARROWEST) / 2
     low, high = middle - half, middle + half

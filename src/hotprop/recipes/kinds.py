@@ -89,8 +89,7 @@ KINDS = (STANDARD, DEEP, SMOOTH, RELU, SCREENED, WHITENED, LINEAR, LINEAR_TEXT, 
 
 class Effort(NamedTuple):
     kinds: tuple[Kind, ...]
-    members: int  # folds
-    small_table_members: int  # they are cheap there, and between them can hold out every row
+    members: tuple[int, int]  # folds, for a table small enough to hold out every row, and for a larger one
     max_kinds: int
     race_rows: int
     race_folds: int
@@ -124,10 +123,29 @@ def _variants(count: int) -> tuple[Kind, ...]:
 _DRAWN = ("decay", "scale_rate", "scale_decay", "table_rate", "table_decay", "bag_rate")
 _VARIANTS = _variants(70)
 
+_FAST = (
+    replace(DEEP, decay=1, table_decay=5, min_steps=500),
+    replace(SCREENED, epochs=8, min_steps=300, decay=2.5),
+    replace(WHITENED, epochs=10, min_steps=400, rate=1.25),
+    replace(LINEAR, epochs=6, min_steps=400),
+    LINEAR_TEXT,
+)
+
 EFFORTS = {
     "fast": Effort(
-        (replace(DEEP, decay=1, table_decay=5), SCREENED, WHITENED, LINEAR, LINEAR_TEXT), 2, 2, 2, 0, 1, 0, 2
+        _FAST, members=(2, 2), max_kinds=2, race_rows=0, race_folds=1, lengthenings=0, spread_members=2
     ),
-    "balanced": Effort(KINDS, 8, 10, 4, 1200, 3, 1, 4),
-    "best": Effort(KINDS + _VARIANTS[:14], 12, 20, 8, 4000, 10, 2, 5, _VARIANTS[14:]),
+    "balanced": Effort(
+        KINDS, members=(10, 8), max_kinds=4, race_rows=1200, race_folds=3, lengthenings=1, spread_members=4
+    ),
+    "best": Effort(
+        KINDS + _VARIANTS[:12],
+        members=(20, 12),
+        max_kinds=8,
+        race_rows=2500,
+        race_folds=8,
+        lengthenings=2,
+        spread_members=5,
+        spares=_VARIANTS[12:],
+    ),
 }

@@ -40,7 +40,7 @@ class TableRecipes:
     def portfolio(self) -> Portfolio:
         options = self.options
         effort = EFFORTS[options.effort]
-        members = effort.small_table_members if self.held_share == HELD_SHARE else effort.members
+        members = effort.members[self.held_share < HELD_SHARE]
         if options.init:
             candidates = self.carried_on(options.init)
             members = max(len(each.networks) for each in candidates)

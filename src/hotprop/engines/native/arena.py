@@ -88,3 +88,16 @@ class Arena:
         address = Address(self._next)
         self._next += count * FLOAT_BYTES
         return address
+
+
+class SharedArena(Arena):
+    """For networks that run one after another. They share matrices of one name and size, to spare the cache."""
+
+    def __init__(self, expected_floats: int) -> None:
+        super().__init__(expected_floats)
+        self._matrices: dict[tuple[int, int, str], MatrixRef] = {}
+
+    def matrix(self, rows: int, columns: int, name: str) -> MatrixRef:
+        if (rows, columns, name) not in self._matrices:
+            self._matrices[rows, columns, name] = super().matrix(rows, columns, name)
+        return self._matrices[rows, columns, name]

@@ -1,16 +1,18 @@
 """Prediction: a few rows at a time go through every layer, so that activations never leave the cache."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hotprop.cores import threads_for
 from hotprop.engines.contract import Inputs, NotFiniteError
-from hotprop.engines.native.arena import Address, Arena, MatrixRef, matrix_ref
+from hotprop.engines.native.arena import Address, Arena, MatrixRef, SharedArena, matrix_ref
 from hotprop.engines.native.codegen.target import current_target
 from hotprop.engines.native.forward import IDENTITY, ForwardPlan, base_settings
 from hotprop.engines.native.input_layout import InputLayout, set_inputs
 from hotprop.engines.native.kernels import layers
 from hotprop.engines.native.kernels.calling import Run
-from hotprop.engines.native.kernels.outputs import store_outputs
+from hotprop.engines.native.kernels.outputs import add_logits, store_outputs
 from hotprop.engines.native.program import Program, run_from_queue
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Array, Floats
@@ -25,35 +27,26 @@ PADDED_ROWS = {count: next(size for size in (1, 4, 16) if size >= count) for cou
 
 
 class _Pass(ForwardPlan):
-    """One thread's forward pass. A pass of few rows can read the `public` arrays instead of `weights`."""
+    """One network's forward pass. A pass of few rows can read the `public` arrays instead of `weights`."""
 
     def __init__(
         self,
+        program: Program,
         weights: Weights,
         rows: int,
         layout: InputLayout,
-        logits: bool,
-        public: Parameters | None = None,
+        public: Parameters | None,
+        gathered: MatrixRef | None,
     ) -> None:
-        program = Program(weights.target, Arena(rows * 2 * sum(weights.architecture.widths)), 1)
         super().__init__(program, weights, rows, layout)
-        architecture = self.architecture
         self.public = public
-        if not layout.in_place:
+        self.gathered = self.x
+        if not layout.in_place and self.x != gathered:
             self.gather(self.x)
         self.embed()
+        last = len(self.h) - 2
         for layer, h in enumerate(self.h[1:]):
-            self.add_layer(layer, IDENTITY if h == self.h[-1] else architecture.activation.graph, h)
-        result = IDENTITY if logits else architecture.task.output_graph
-        program.call(
-            0,
-            store_outputs,
-            rows=range(rows),
-            outputs=architecture.outputs,
-            logits=self.h[-1],
-            scratch=self.lane_scratch(),
-            formula=result,
-        )
+            self.add_layer(layer, IDENTITY if layer == last else self.architecture.activation.graph, h)
 
     def add_layer(self, layer: int, formula: Graph, out: MatrixRef) -> None:
         if self.public is None:
@@ -75,24 +68,64 @@ class _Pass(ForwardPlan):
 
 
 class Forward:
-    """Runs weights that are already in the engine's layout. Not for two callers at once."""
+    """Runs weights that are already in the engine's layout. Not for two callers at once.
 
-    def __init__(self, weights: Weights) -> None:
+    With `shares`, it runs several networks on each block of rows, and its logits are their weighted sum.
+    """
+
+    def __init__(self, *weights: Weights, shares: Floats | None = None) -> None:
         self.weights = weights
-        self.architecture = weights.architecture
+        self._shares = shares
+        architectures = [each.architecture for each in weights]
+        # One with an embedding needs its rows as they are, so it decides how they are read.
+        self.architecture = max(architectures, key=lambda each: each.embedding is not None)
+        self._products = sum(each.products for each in architectures)
         self._settings = base_settings(self.architecture, 1)
         self._settings_address = self._settings.ctypes.data
         self._passes: dict[tuple[InputLayout, bool, int], Program] = {}
 
+    def plan(self, rows: int, layout: InputLayout, logits: bool, public: Parameters | None = None) -> _Pass:
+        """One thread's program, as the last network's pass holds it."""
+        architecture = self.architecture
+        arena = (Arena if self._shares is None else SharedArena)(rows * 2 * sum(architecture.widths))
+        program = Program(self.weights[0].target, arena, 1)
+        total = gathered = None
+        for number, weights in enumerate(self.weights):
+            own = _Pass(program, weights, rows, layout, public, gathered)
+            gathered = own.gathered
+            if self._shares is not None:
+                total = arena.matrix(rows, architecture.outputs, "total")
+                share = arena.copy_of(self._shares[number : number + 1].astype(np.float32), "share")
+                program.call(
+                    0,
+                    add_logits,
+                    rows=range(rows),
+                    outputs=architecture.outputs,
+                    logits=own.h[-1],
+                    share=share,
+                    total=total,
+                    is_first=not number,
+                )
+        program.call(
+            0,
+            store_outputs,
+            rows=range(rows),
+            outputs=architecture.outputs,
+            logits=total or own.h[-1],
+            scratch=own.lane_scratch(),
+            formula=IDENTITY if logits else architecture.task.output_graph,
+        )
+        return own
+
     def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
         count = X.shape[0]
         layout = InputLayout.of(X, self.architecture)
-        threads = threads_for(count * self.architecture.products, PRODUCTS_PER_THREAD, threads)
+        threads = threads_for(count * self._products, PRODUCTS_PER_THREAD, threads)
         programs = [self._program(layout, logits, thread) for thread in range(threads)]
         size = min(TILE_ROWS, -(-count // threads)) or 1
         results = self.new_results(X)
         steps = range(-(-count // size))
-        at_once = threads * (PRODUCTS_PER_CALL // (self.architecture.products * size) + 1)
+        at_once = threads * (PRODUCTS_PER_CALL // (self._products * size) + 1)
         for start in steps[::at_once]:
             run = self.new_run(X, results, size)
             run_from_queue(programs, run, steps[start : start + at_once])
@@ -107,7 +140,7 @@ class Forward:
         output = self.new_results(X)
         run = self.new_run(X, output, count or 1)
         layout = InputLayout.of(X, self.architecture)._replace(max_nonzeros=0, in_place=False)
-        whole = _Pass(self.weights, run.batch_size, layout, logits=False)
+        whole = self.plan(run.batch_size, layout, logits=False)
         sums = [whole.program.arena.matrix(run.batch_size, units, "z") for units in widths[1:]]
         for layer, matrix in enumerate(sums):
             whole.add_layer(layer, IDENTITY, matrix)
@@ -137,7 +170,7 @@ class Forward:
     def _program(self, layout: InputLayout, logits: bool, thread: int) -> Program:
         key = layout, logits, thread
         if key not in self._passes:
-            self._passes[key] = _Pass(self.weights, TILE_ROWS, layout, logits).program
+            self._passes[key] = self.plan(TILE_ROWS, layout, logits).program
         return self._passes[key]
 
 
@@ -149,26 +182,30 @@ class _SmallBatch:
         self.results = forward.new_results(self.rows)
         self.run = forward.new_run(self.rows, self.results, len(self.rows))
         self.run.keep_alive = None  # it would make a cycle, and no other thread uses this run
-        self.program = _Pass(forward.weights, len(self.rows), InputLayout(X.dtype), logits, public).program
+        self.program = forward.plan(len(self.rows), InputLayout(X.dtype), logits, public).program
         self.call = self.program.prepared(0, self.run)
 
 
 class _Workspace:
-    def __init__(self, parameters: Parameters) -> None:
-        architecture = parameters.architecture
+    def __init__(self, parameters: Sequence[Parameters], shares: Floats | None) -> None:
         target = current_target()
-        arena = Arena(2 * parameters.flat.size)
+        arena = Arena(2 * sum(each.flat.size for each in parameters))
         self.parameters = parameters
-        self.forward = Forward(Weights(architecture, target, arena))
+        self.forward = Forward(
+            *(Weights(each.architecture, target, arena) for each in parameters), shares=shares
+        )
         self.is_current = False
         # Weights that may have changed must be read again. For few rows, that is best done as they are used.
-        self.public = parameters if parameters.flat.flags.writeable and not architecture.embedding else None
+        first = parameters[0]
+        is_public = shares is None and first.flat.flags.writeable and not first.architecture.embedding
+        self.public = first if is_public else None
         self.small_batches: dict[tuple[object, bool, int], _SmallBatch] = {}
 
     def loaded(self) -> Forward:
         if not self.is_current:
-            self.forward.weights.pack([self.parameters.flat])
-            self.is_current = not self.parameters.flat.flags.writeable
+            for weights, each in zip(self.forward.weights, self.parameters, strict=True):
+                weights.pack([each.flat])
+            self.is_current = not any(each.flat.flags.writeable for each in self.parameters)
         return self.forward
 
     def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
@@ -191,8 +228,10 @@ class _Workspace:
 class Predictor:
     """A caller takes a workspace for itself, so threads may predict at once. One that failed is dropped."""
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, *parameters: Parameters, shares: Floats | None = None) -> None:
+        """Several networks must scale their inputs alike."""
         self.parameters = parameters
+        self._shares = shares
         self._idle: list[_Workspace] = []
 
     def logits(self, X: Inputs, threads: int | None) -> Floats:
@@ -215,4 +254,4 @@ class Predictor:
             return self._idle.pop()
         except IndexError:
             pass
-        return _Workspace(self.parameters)
+        return _Workspace(self.parameters, self._shares)

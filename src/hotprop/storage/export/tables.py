@@ -28,7 +28,7 @@ def encode_table(builder: Builder, encoding: TableEncoding) -> tuple[Value, Valu
         name = encoding.columns[each.column].name
         raise SettingError(
             f"Column {name!r} can't be exported, since the model reads its words, which a graph can't hash. "
-            "Leave it out or give it a categorical dtype, and train again. Or deploy the model file."
+            "Leave it out or list it in `categorical`, and train again. Or deploy the model file."
         )
     values = _GraphValues(builder, encoding.schema)
     plain, positions = zip(*(block.graph(values) for block in encoding.blocks), strict=True)

@@ -69,6 +69,24 @@ def loss(
 
 
 @kernel
+def add_logits(
+    step: Step,
+    rows: BatchRows,
+    outputs: Value,
+    logits: Matrix,
+    share: Pointer,
+    total: Matrix,
+    *,
+    is_first: bool,
+) -> None:
+    """total += share × logits."""
+    with rows.each() as row, loop(0, outputs, lanes()) as column:
+        place = total.at(row, column)
+        term = logits.at(row, column).vector() * share[0]
+        place.store(term if is_first else place.vector() + term)
+
+
+@kernel
 def store_outputs(
     step: Step, rows: BatchRows, outputs: Value, logits: Matrix, scratch: Pointer, *, formula: Graph
 ) -> None:
