@@ -154,3 +154,19 @@ def test_what_does_not_suit_the_model_is_refused(cli, files, table):
     assert "customers.csv" in cli("predict", table, files / "churn").error
     assert "image" in cli("draw", files / "churn", "--no-browser").error
     assert cli("predict", files / "churn", table, "--threshold", "50").status == 2
+
+
+def test_a_loss_and_quantiles(cli):
+    random = np.random.default_rng(0)
+    x = random.normal(size=900)
+    pl.DataFrame({"x": x, "visits": random.poisson(np.exp(x / 2))}).write_csv("visits.csv")
+    options = "--loss", "poisson", "--n-networks", "3", "--dropout", "0", "--weight-decay", "0.1"
+    assert "poisson_deviance" in cli("train", "visits.csv", "-o", "m", "--json", *options).json["test"]
+    facts = cli("inspect", "m", "--json").json
+    assert (facts["loss"], facts["networks"]) == ("poisson", 3)
+    found = cli("predict", "m", "visits.csv", "--quantiles", "0.05,0.5").table
+    assert found["lower"].to_numpy() == pytest.approx(found["quantile_0.05"].to_numpy())
+    assert (found["quantile_0.5"] <= found["upper"]).all() and found["lower"].min() >= 0
+    assert cli("export", "m", "m.onnx", "--quantiles", "0.1").status == 0
+    assert cli("predict", "m", "visits.csv", "--quantiles", "10,90").status == 2
+    assert "Unknown loss" in cli("train", "visits.csv", "--loss", "poison").error

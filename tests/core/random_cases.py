@@ -13,6 +13,7 @@ import hotprop
 from hotprop.engines.native import input_layout, prediction
 from hotprop.formulas.architecture import Parameters
 from hotprop.formulas.embedding import Bag, Embedding, Lookup, Selection
+from hotprop.model.committee import Committee
 
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "u1", "u1", "?", "i1", "i2", "u2", "i4", "u4", "i8", "u8"]
 
@@ -163,6 +164,8 @@ def check_case(seed, monkeypatch):
         assert_array_equal(each.logits(X, engine="native", threads=threads), native.logits)
         for few in (1, 2 + seed % 16):
             assert_array_equal(each.logits(X[-few:], engine="native"), native.logits[-few:])
+    together = Committee([net.frozen(), net.frozen()], np.array([0.25, 0.5])).logits(X, 2)
+    assert_near(together, 0.75 * native.logits, 1e-6, floor=1e-6)
     gradients = (net.gradients(X, case.y, case.weights, engine=engine).flat for engine in ("native", "numpy"))
     assert_near(*gradients, 1e-4, floor=1e-6)
 

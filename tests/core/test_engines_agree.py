@@ -6,6 +6,7 @@ import re
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from core.random_cases import Case, check_case, treat_small_as_large
 
@@ -13,6 +14,7 @@ from hotprop.engines.native import kernels, program
 from hotprop.engines.native.codegen.compiler import assembly
 from hotprop.engines.native.codegen.target import NEON, Target, current_target
 from hotprop.engines.native.kernels.calling import Kernel
+from hotprop.model.committee import Committee
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="guard pages need mprotect")
 
@@ -41,6 +43,7 @@ def routines():
             case.train(engine="native", threads=1, precision=case.precision)
             for X in (case.X, case.X[:1]):
                 case.net.logits(X, engine="native")
+            Committee([case.net.frozen()] * 2, np.ones(2)).logits(case.X, 1)
     return list(used)
 
 

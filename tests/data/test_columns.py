@@ -132,7 +132,7 @@ def test_column_kinds(name, values, kind):
     frame = pd.DataFrame({name: values, "other": noise()})
     encoding = encoding_of(frame)
     assert encoding.columns[0].kind == kind
-    assert np.isfinite(encoding.transform(frame)).all()
+    assert np.isfinite(encoding.transform(frame).sum())
     if not encoding.columns[0].used:
         assert_array_equal(encoding.transform(frame[["other"]]), encoding.transform(frame))
 
@@ -168,7 +168,7 @@ def test_unseen_levels_are_unknown_and_flagged(shop, encoding):
 
 
 def test_levels_are_capped_and_a_new_one_is_then_no_surprise():
-    encoding = encoding_of(pl.DataFrame({"user": [f"u{at // 3}" for at in range(18_000)]}))
+    encoding = encoding_of(pl.DataFrame({"user": [f"u{at // 3}" for at in range(180_000)]}))
     assert encoding.embedding.lookups[0].size == MAX_VECTORS + 1
     assert not encoding.out_of_range(pl.DataFrame({"user": ["new"]})).any()
 

@@ -85,6 +85,29 @@ def test_no_answer_passes_the_targets_bounds(y, low, high):
         assert low <= found.min() and found.max() <= high
 
 
+def test_a_target_that_merely_ends_near_a_round_number_or_thins_out_has_no_ceiling():
+    days = np.arange(300.0)[:, np.newaxis]
+    model = regressor().fit(days, 10 + 0.29 * days[:, 0] + 0.3 * noise(300))
+    assert "y is never predicted below 0." in model.summary()
+    counts = np.repeat([0, 1, 2], [390, 98, 12])
+    assert "y is never predicted below 0." in regressor(epochs=1).fit(X[:500], counts).summary()
+
+
+@pytest.mark.parametrize("lowest", [0, -1])
+def test_the_chosen_loss_suits_the_validation_rows_too(lowest):
+    y = np.exp(SIGNAL + noise(9000) / 3)
+    validation = X[500:600], np.r_[lowest, y[501:600]]
+    assert regressor().fit(X[:500], y[:500], validation=validation).score(*validation) > 0.3
+    with pytest.raises(hotprop.HotpropError, match="at row 0 of `validation`"):
+        regressor(loss="gamma").fit(X[:500], y[:500], validation=validation)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_single_event_keeps_its_total():
+    y = np.arange(400) == 5
+    assert regressor().fit(X[:400], 1.0 * y).predict(X).mean() == pytest.approx(y.mean(), rel=0.5)
+
+
 def test_later_rows_lift_a_bound_that_they_pass():
     model = regressor().partial_fit(X[TRAIN], abs(SIGNAL[TRAIN]))
     assert model.partial_fit(X[TEST], -3 - abs(SIGNAL[TEST])).predict(X).mean() < -2
@@ -122,7 +145,7 @@ def test_a_custom_loss_fits_is_saved_and_is_needed_to_carry_on(tmp_path):
 def test_slips_are_named(of_prices):
     with pytest.raises(hotprop.LabelError, match=r"is 0 at row \d+.*above 0.*tweedie"):
         regressor(loss="gamma").fit(X, COUNTS)
-    with pytest.raises(hotprop.LabelError, match="0 or more"):
+    with pytest.raises(hotprop.LabelError, match="Fit afresh"):
         hotprop.Regressor().fit(X, SIGNAL, init=of_prices)
     with pytest.raises(hotprop.SettingError, match="another link"):
         hotprop.Regressor(loss="squared_error").fit(X, PRICES, init=of_prices)

@@ -1,6 +1,7 @@
 """The race between kinds of member, and the kinds of table that it is for."""
 
 import json
+import sys
 import warnings
 
 import numpy as np
@@ -131,6 +132,44 @@ def test_levels_and_their_pairs_are_learned_with_an_honest_score(tmp_path):
     assert sum(first != second for first, second, _ in tables) == 1
     rows_of_levels = np.expm1(2 * (arrays["statistics"].reshape(-1, 2)[1:, 0] + 1))
     assert rows_of_levels.min() == pytest.approx(2, abs=1e-3)
+
+
+def test_carrying_on_with_the_same_rows_sees_none_of_their_targets():
+    X = pd.DataFrame({"shop": np.random.default_rng(0).integers(0, 250, 1500)}).map("c{}".format)
+    y = noise(1500) > 0
+    first = default(effort="fast").fit(X, y)
+    assert default(effort="fast").fit(X, y, init=first).oof_scores_["auc"] < 0.56
+
+
+def test_carrying_on_with_a_few_rows_keeps_what_was_known_of_each_level():
+    X, y, _ = visits(12_000)
+    first = default(effort="fast").fit(X[:11_900], y[:11_900])
+    later = default(effort="fast").fit(X[11_900:], y[11_900:], init=first)
+    before, after = (each.model_.encoding.statistics.rows for each in (first, later))
+    assert_allclose(after[:, 0], before[:, 0], atol=0.15)
+    assert np.mean(abs(after[:, 1] - before[:, 1]) < 1e-5) > 0.7
+
+
+def test_a_short_time_limit_still_reads_the_text():
+    X, y = reviews(600, ["the", "a", "film", "was", "and"], ["superb"], ["dreadful"])
+    X = X.assign(length=noise(600))
+    default(effort="fast").fit(X, y)
+    assert any("text" in kind for kind in kinds_of(default(time_limit=0.05).fit(X, y)))
+
+
+@pytest.mark.parametrize("stage", ["_shares", "_outcome", "fit_spread"])
+def test_ctrl_c_between_or_after_the_rounds_keeps_the_model(stage):
+    def interrupt(frame, event, argument):
+        if event == "call" and frame.f_code.co_name == stage:
+            raise KeyboardInterrupt  # which also ends this profiling
+
+    X, y = numbers(500)
+    model = default(hotprop.Regressor)
+    sys.setprofile(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    sys.setprofile(None)
+    assert model.score(X, y) > 0.9 and model.predict_interval(X)[0].shape == (500,)
 
 
 @pytest.mark.parametrize("held_by", ["groups", "time"])

@@ -13,7 +13,7 @@ from sklearn.datasets import load_wine
 import hotprop
 from hotprop.engines import torch as torch_engine
 from hotprop.engines import torch_engines
-from hotprop.formulas.embedding import Embedding, Lookup
+from hotprop.formulas.embedding import Embedding, Lookup, Selection
 
 pytestmark = pytest.mark.torch
 torch = pytest.importorskip("torch")
@@ -84,7 +84,14 @@ def test_float32_agrees():
 
 
 @pytest.mark.parametrize(
-    "embedding", [Embedding(4), Embedding(0, (Lookup(3, False),)), Embedding(0, (Lookup(3, True),))]
+    "embedding",
+    [
+        Embedding(4),
+        Embedding(0, (Lookup(3, False),)),
+        Embedding(0, (Lookup(3, True),)),
+        Embedding(4, (), Selection(6, (5, 0, 0, 2), True)),
+        Embedding(0, (Lookup(3, True),), Selection(3, (2,))),
+    ],
 )
 def test_embeddings_that_lack_a_part_agree(embedding):
     assert_agrees(*problem(widths=(4, 3), embedding=embedding, dtype="float64"), dropout=0.1)
@@ -169,6 +176,17 @@ def test_an_ensemble_is_batched_and_predicts_without_pytorch(cpu_as_cuda, monkey
         print(hotprop.load({str(tmp_path / "model")!r}).predict(X).tolist())
     """
     assert output_of(start_python(code)) == str(model.predict(X).tolist())
+
+
+def test_a_race_runs_with_statistics_screening_and_text(cpu_as_cuda):
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    X["cellar"] = [f"c{at % 12}" for at in range(len(X))]
+    X["note"] = [f"wine {'abc'[label]} from row {at} of shelf {at // 3}" for at, label in enumerate(y)]
+    scores = [
+        hotprop.Classifier("fast", epochs=4, random_state=0, device=device).fit(X, y).oof_scores_["log_loss"]
+        for device in ("cuda", "cpu")
+    ]
+    assert scores[0] == pytest.approx(scores[1], abs=0.05)
 
 
 def test_a_diverging_ensemble_stops_every_member(cpu_as_cuda):

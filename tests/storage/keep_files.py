@@ -29,7 +29,9 @@ def subjects():
     for task in ("regression", "binary", "multiclass", "multilabel"):
         yield task, fit(table, labels(table, task), task), rows
     yield "array", fit(X, X[:, :2] * [1, 1e6], "regression", effort="balanced"), X[:8]
-    phrases = [f"{a} {b} {c}" for a, b, c in random.choice("good bad new old red big".split(), (200, 3))]
+    phrases = [
+        f"{a} {b} {c}" for a, b, c in random.choice(["good", "bad", "new", "old", "red", "big"], (200, 3))
+    ]
     notes = table[["size", "city"]].assign(note=phrases)
     prices = np.exp(notes["note"].str.count("good") + 0.2 * X[:, 0])
     yield (

@@ -112,7 +112,7 @@ def test_kept_files_predict_as_they_did(kept):
 
 
 def test_each_kind_is_kept_for_this_version():
-    assert set(NEWEST) == {"network", "array", "sparse", "images", *TASKS}
+    assert set(NEWEST) == {"network", "array", "sparse", "images", "text", *TASKS}
 
 
 def test_loading_and_predicting_import_nothing_heavy():
@@ -242,7 +242,7 @@ def setting(*keys, to):
         ),
         (
             setting("model", "encoding", "blocks", 2, "categories", 0, "levels", to=10**12),
-            "doesn't match the inputs",
+            "out of range",
         ),
         (setting("model", "target", "classes", 0, "dtype", to="<U99999999"), "limit"),
         (setting("model", "target", "classes", 0, "values", to=["a", "b", "c"]), "other values"),

@@ -134,3 +134,28 @@ def test_the_gpu_engine_learns_from_a_stream(tmp_path, monkeypatch):
     tensors, native = (fit(folder, device=device, epochs=2) for device in ("cuda", "cpu"))
     assert bits(tensors) != bits(native)
     assert tensors.record.scores["log_loss"] == pytest.approx(native.record.scores["log_loss"], rel=0.01)
+
+
+@pytest.mark.parametrize("shard_cells", [20_000, 10**7], ids=["shards", "one shard"])
+def test_text_levels_and_a_log_link_are_streamed(shard_cells, tmp_path):
+    random = np.random.default_rng(0)
+    words = random.choice(
+        [f"w{chr(97 + at % 26)}{chr(97 + at // 26)}" for at in range(99)] + ["sea"] * 9, (6000, 6)
+    )
+    town = random.integers(0, 150, 6000)
+    means = np.exp((words == "sea").any(axis=1) + 0.7 * random.normal(size=150)[town])
+    frame = pl.DataFrame({"note": list(map(" ".join, words)), "town": [f"t{at}" for at in town]})
+    files = write(frame.with_columns(price=means * random.gamma(30, 1 / 30, 6000))[:5000], tmp_path)
+    limits = Limits(sample_rows=3000, shard_cells=shard_cells)
+    model = fit(
+        files, "price", False, limits=limits, loss="gamma", effort="balanced", hidden_layers=None, epochs=None
+    )
+    assert model.target.is_logged and model.encoding.vocabularies
+    assert np.median(abs(model.predict(frame[5000:]) / means[5000:] - 1)) < 0.12
+
+
+def test_a_target_that_the_loss_refuses_is_named_though_the_sample_misses_it(tmp_path):
+    frame = table(6000).with_columns(label=pl.col("a").exp())
+    frame[4321, "label"] = -0.5
+    with pytest.raises(hotprop.LabelError, match=r"-0.5 in .*part-2.*0 or more"):
+        fit(write(frame, tmp_path), "label", False, loss="poisson", limits=Limits(sample_rows=100))

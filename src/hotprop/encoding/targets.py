@@ -159,6 +159,16 @@ class TargetEncoding:
         answer = f"The answer is {self.pos_label!r}" if self.task.is_binary else "A label is on"
         return f"{answer} when its probability is above {self.threshold:g}."
 
+    def bounds_in_words(self) -> list[str]:
+        """A line for each target that has any."""
+        lines = []
+        for title, low, high in zip(self.titles, self.low, self.high, strict=True):
+            limits = [
+                f"{side} {end:g}" for side, end in (("below", low), ("above", high)) if abs(end) < UNBOUNDED
+            ]
+            lines += [f"{title} is never predicted {' or '.join(limits)}."] if limits else []
+        return lines
+
     @property
     def titles(self) -> list[str]:
         """What a message calls each column of y."""

@@ -14,7 +14,9 @@ from hotprop.network import Network
 from hotprop.wording import listed, warn
 
 
-def assembled(encoding: TableEncoding | ImageEncoding, target: TargetEncoding, outcome: Outcome) -> Model:
+def assembled(
+    encoding: TableEncoding | ImageEncoding, target: TargetEncoding, outcome: Outcome, was_interrupted: bool
+) -> Model:
     """Each kind's own temperature and its weight in the blend become a share, and one temperature for all."""
     teams = outcome.teams
     calibrations = [team.selection.calibration if team.selection else Calibration() for team in teams]
@@ -30,10 +32,10 @@ def assembled(encoding: TableEncoding | ImageEncoding, target: TargetEncoding, o
             for team, weight in zip(teams, weights, strict=True)
         ),
     )
-    return _without_unread(model, encoding) if isinstance(encoding, TableEncoding) else model
+    return _without_unread(model, encoding, was_interrupted) if isinstance(encoding, TableEncoding) else model
 
 
-def _without_unread(model: Model, encoding: TableEncoding) -> Model:
+def _without_unread(model: Model, encoding: TableEncoding, was_interrupted: bool) -> Model:
     """Text and target statistics that no network reads are neither kept nor computed."""
     embeddings = [network.architecture.embedding for network in model.networks]
     if encoding.is_sparse or not all(each and each.selection for each in embeddings):
@@ -43,7 +45,12 @@ def _without_unread(model: Model, encoding: TableEncoding) -> Model:
         encoding = replace(encoding, statistics=None)
     if encoding.vocabularies and not any(network.architecture.bag.width for network in model.networks):
         if names := [column.name for column in encoding.columns if column.kind == "text"]:
-            warn(f"The words in {listed(names)} did not help on held-out rows, so they were left out.")
+            cause = (
+                "had not helped when training was stopped"
+                if was_interrupted
+                else "did not help on held-out rows"
+            )
+            warn(f"The words in {listed(names)} {cause}, so they were left out.")
         encoding = encoding.without_text()
     return replace(
         model, encoding=encoding, networks=tuple(_reading(each, encoding) for each in model.networks)

@@ -23,7 +23,7 @@ from hotprop.ensemble.intervals import conformalised, fit_spread, for_all_member
 from hotprop.ensemble.member_inputs import MemberInputs
 from hotprop.ensemble.options import Options
 from hotprop.ensemble.problem import Problem
-from hotprop.ensemble.race import Portfolio, Team, run_race
+from hotprop.ensemble.race import Outcome, Portfolio, Team, run_race
 from hotprop.ensemble.sources import ChunkSource, InMemory
 from hotprop.ensemble.totals import shifts
 from hotprop.ensemble.track import Track
@@ -76,7 +76,7 @@ class Fit:
         self.scored, self.scored_examples = self.problem, self.examples
         if data.validation is not None:
             X, y = data.validation
-            self.scored = Problem.of(self.target, y, None, self.options.class_weight)
+            self.scored = Problem.of(self.target, y, None, self.options.class_weight, " of `validation`")
             self.scored_examples = self.scored.examples(Model(self.encoding, self.target, ()).encode(X))
         self.cores = cores_for(self.options.n_jobs)
         self._was_interrupted = False
@@ -165,11 +165,19 @@ class Fit:
         with reporting(self.options.progress) as track.report:
             outcome = run_race(portfolio, track)
         self._was_interrupted = track.was_interrupted
-        if not outcome.teams[0].members:
+        if outcome is None:
             return None
-        model = assembled(
-            track.inputs.final_encoding() if track.inputs else self.encoding, self.target, outcome
-        )
+        try:
+            return self._finished(outcome, track, 0 if self._was_interrupted else portfolio.spread_members)
+        except KeyboardInterrupt:  # the members are trained, so only a second Ctrl-C throws them away
+            if self._was_interrupted:
+                raise
+            self._was_interrupted = True
+            return self._finished(outcome, track, 0)
+
+    def _finished(self, outcome: Outcome, track: Track, spread_members: int) -> Model:
+        encoding = track.inputs.final_encoding() if track.inputs else self.encoding
+        model = assembled(encoding, self.target, outcome, self._was_interrupted)
         model = replace(model, record=replace(model.record, method=track.folds.method))
         chosen = outcome.teams[0].selection
         if not chosen or outcome.logits is None:
@@ -180,9 +188,7 @@ class Fit:
         errors: Floats | float = 1.0
         if not self.target.classes:
             noisier = [self.target.output(logits + sign * outcome.noise) for sign in (1, -1)]
-            model, held = self._with_spread(
-                model, held, noisier, 0 if self._was_interrupted else portfolio.spread_members
-            )
+            model, held = self._with_spread(model, held, noisier, spread_members)
             # In logits. Under a log link, those are relative errors.
             unit = np.maximum(held.output, held.y_true) if self.target.is_logged else self.target.scale
             errors = np.sqrt(
@@ -195,7 +201,11 @@ class Fit:
         encoding, task = self.encoding, self.target.task
         inputs = None
         if isinstance(encoding, TableEncoding) and portfolio.candidates[0].reading:
-            inputs = MemberInputs(encoding, self.examples, self._group_keys, rows, task, self.target.outputs)
+            earlier = self.options.init and self.options.init.encoding
+            statistics = earlier.statistics if isinstance(earlier, TableEncoding) else None
+            inputs = MemberInputs(
+                encoding, self.examples, self._group_keys, rows, task, self.target.outputs, statistics
+            )
         folds = self._folds(portfolio, rows)
         return Track(
             trainer,

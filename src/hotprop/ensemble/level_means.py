@@ -1,6 +1,6 @@
 """Fitting target statistics: which pairs of categories are worth a table, and the means out of fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
 
@@ -49,6 +49,7 @@ class LevelSums:
     task: Task
     mean: Floats
     sums: Floats  # (parts, levels, 1 + outputs)
+    earlier: Floats | None = None  # for each level, a number of further rows, and their shifts' total
 
     @classmethod
     def of(
@@ -67,6 +68,16 @@ class LevelSums:
         ).reshape(PARTS, statistics.size, -1)
         sums[:, 0] = 0  # nothing is known of an unknown level
         return cls(statistics, task, weights @ y / weights.sum(), sums.astype(np.float32))
+
+    def beside_earlier(self, places: Array) -> Self:
+        """With what the statistics knew already. The rows at `places` may be the very rows that they knew,
+        so a level keeps only as many earlier rows as it has beyond those.
+        """
+        rows = self.statistics.rows
+        counts = np.expm1(2 * (rows[:, :1] + 1)).clip(0)
+        further = np.maximum(counts - np.bincount(places.ravel(), minlength=len(rows))[:, np.newaxis], 0)
+        totals = further * rows[:, 1:] * (1 + PRIOR_ROWS / np.maximum(counts, 1e-6))
+        return replace(self, earlier=np.hstack([further, totals]))
 
     def for_new_rows(self) -> Floats:
         """Each level's features, from all the rows."""
@@ -89,7 +100,12 @@ class LevelSums:
         counts = sums[..., :1]
         shifts = (sums[..., 1:] + PRIOR_ROWS * self.mean) / (counts + PRIOR_ROWS)
         shifts = self.task.constant_logits(shifts) - self.task.constant_logits(self.mean)
-        return np.concatenate([np.log1p(counts) / 2 - 1, scaled(shifts, 0, 1)], -1, dtype=np.float32)
+        shifts = scaled(shifts, 0, 1)
+        if self.earlier is not None:
+            totals = shifts * (counts + PRIOR_ROWS) + self.earlier[:, 1:]
+            counts = counts + self.earlier[:, :1]
+            shifts = totals / (counts + PRIOR_ROWS)
+        return np.concatenate([np.log1p(counts) / 2 - 1, shifts], -1, dtype=np.float32)
 
 
 def _columns(task: Task, targets: Array, outputs: list[int]) -> Floats:

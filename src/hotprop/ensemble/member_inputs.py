@@ -100,7 +100,10 @@ def parts_of(inputs: Inputs, groups: Array | None) -> Array:
 
 
 class MemberInputs:
-    """For an ensemble that trains on `rows`. The encoding has no target statistics yet."""
+    """For an ensemble that trains on `rows`. The encoding has no target statistics yet.
+
+    `earlier` are those of a model that it carries on from.
+    """
 
     def __init__(
         self,
@@ -110,6 +113,7 @@ class MemberInputs:
         rows: Array,
         task: Task,
         outputs: int,
+        earlier: TargetStatistics | None = None,
     ) -> None:
         self._encoding = encoding
         self._all = encoding.embedding
@@ -119,6 +123,7 @@ class MemberInputs:
         self._rows = rows
         self._task = task
         self._outputs = outputs
+        self._earlier = earlier
         self._lookups = dict(enumerate(self._all.lookups, start=self._all.values))
         self._sums: dict[int, LevelSums] = {}
         self._gains: dict[int, Floats] = {}
@@ -192,8 +197,8 @@ class MemberInputs:
     @cached_property
     def _statistics(self) -> TargetStatistics | None:
         categories = [at for at, lookup in self._lookups.items() if not lookup.ordered]
-        if not categories:
-            return None
+        if self._earlier or not categories:
+            return self._earlier
         categories.sort(key=lambda at: -self._lookups[at].size)
         return choose_tables(self._of(self._rows), categories, self._task, self._outputs)
 
@@ -205,7 +210,8 @@ class MemberInputs:
     def _level_sums(self, rows: Array) -> LevelSums:
         assert self._statistics
         places, parts = self._places
-        return LevelSums.of(self._statistics, self._task, self._of(rows), places[rows], parts[rows])
+        sums = LevelSums.of(self._statistics, self._task, self._of(rows), places[rows], parts[rows])
+        return sums.beside_earlier(places[self._rows]) if self._earlier else sums
 
     def _of(self, rows: Array) -> Examples:
         return self._examples._replace(inputs=self._dense).of(rows)

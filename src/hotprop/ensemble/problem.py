@@ -30,12 +30,13 @@ class Problem:
         y: Any,
         sample_weight: Any,
         class_weight: str | Mapping[Any, float] | None,
+        source: str = "",
     ) -> "Problem":
         y_true = target.y_true(y)
         weights = None if sample_weight is None else check_weights(sample_weight, len(y_true))
         if not target.classes:
             y_true, weights = _without_wild_rows(y_true, weights)
-            target.check_domain(y_true, lambda row: f"at row {row}")
+            target.check_domain(y_true, lambda row: f"at row {row}{source}")
         if class_weight is not None:
             factors = class_factors(class_weight, target, y_true, weights)[y_true[:, 0]]
             weights = check_weights(factors if weights is None else factors * weights, len(y_true))

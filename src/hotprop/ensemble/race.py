@@ -23,7 +23,7 @@ MIN_GAIN_OF_TEXT = 3.0  # in log likelihood; text makes a model larger and slowe
 LEADING_SHARE = 0.25  # earns a longer run, or more members
 UNFINISHED = 0.6  # a kind whose best snapshot is this late may gain from a longer run
 MAX_UNEXPLAINED = 0.7  # of a constant answer's loss; beyond that, it would mostly learn noise
-RACE_SHARE_OF_TIME = 0.35
+RACE_SHARE_OF_TIME = 0.45
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,17 @@ class RaceTrack(Protocol):
     """What a race needs of a fit."""
 
     held_rows: list[int]  # how many, for each fold
+    teams: list[Team]  # all that have a member
     was_interrupted: bool
 
     def train(self, teams: list[Team], folds: list[int], share_of_time: float) -> None:
         """Give each team a member on those folds, and a selection. A team that diverges loses its members."""
 
-    def affordable(
-        self, teams: list[Team], spares: list[Team], folds: int, share_of_time: float
-    ) -> list[Team]:
-        """The first of them, as far as a time limit allows. Without a limit, all but the spares."""
+    def enter(self, teams: list[Team], spares: list[Team], folds: list[int], share_of_time: float) -> None:
+        """Train the first of them, as far as a time limit allows. Without a limit, all but the spares."""
+
+    def can_afford(self, team: Team) -> bool:
+        """Whether there is time to train it on every fold."""
 
 
 class Outcome(NamedTuple):
@@ -105,7 +107,18 @@ class Outcome(NamedTuple):
         return np.asarray(noise * (self.weights.sum() / sum(paired)) ** 0.5 if paired else noise)
 
 
-def run_race(portfolio: Portfolio, track: RaceTrack) -> Outcome:
+def run_race(portfolio: Portfolio, track: RaceTrack) -> Outcome | None:
+    """None if Ctrl-C came before any member had a snapshot."""
+    is_carried_on = bool(portfolio.candidates[0].networks)
+    try:
+        teams = _raced(portfolio, track)
+        return _outcome(teams, is_carried_on) if track.teams else None
+    except KeyboardInterrupt:  # between rounds
+        track.was_interrupted = True
+        return _outcome(track.teams) if track.teams else None
+
+
+def _raced(portfolio: Portfolio, track: RaceTrack) -> list[Team]:
     folds = list(range(portfolio.members))
     cover = folds[::2] if len(folds) > 2 else folds  # neighbouring folds overlap
     order = cover + [at for at in folds if at not in cover]
@@ -115,12 +128,12 @@ def run_race(portfolio: Portfolio, track: RaceTrack) -> Outcome:
     if teams[0].candidate.networks:
         for number, team in enumerate(teams):
             track.train([team], order[: len(team.candidate.networks)], 1 / (len(teams) - number))
-        return _outcome(teams, keeps_all=True)
-    teams = track.affordable(teams, list(map(Team, portfolio.spares)), len(heats), RACE_SHARE_OF_TIME)
+        return teams
     if not any(track.held_rows):
         teams = teams[:1]
     elif teams[1:] or teams[0].candidate.longer:
-        teams = _heats(teams, heats, portfolio.max_kinds, track)
+        track.enter(teams, list(map(Team, portfolio.spares)), heats, RACE_SHARE_OF_TIME)
+        teams = _after_heats(list(track.teams) or teams, heats, portfolio.max_kinds, track)
     if teams[1:] and not track.was_interrupted:
         track.train(teams, cover, 0.7)
         teams = _finished(teams)
@@ -128,23 +141,23 @@ def run_race(portfolio: Portfolio, track: RaceTrack) -> Outcome:
         shares = _shares(teams) if teams[1:] else [1]
         leader = int(np.argmax(shares))
         track.train([teams[leader]], order, 1)
-    return _outcome(teams)
+    return teams
 
 
-def _heats(teams: list[Team], heats: list[int], max_kinds: int, track: RaceTrack) -> list[Team]:
+def _after_heats(entered: list[Team], heats: list[int], max_kinds: int, track: RaceTrack) -> list[Team]:
     """Those that stay, after any longer runs."""
-    entering, teams = teams, []
-    while entering:
-        track.train(entering, heats, RACE_SHARE_OF_TIME)
-        field = _finished(teams + entering)
+    teams: list[Team] = []
+    while entered:
+        field = _finished(teams + entered)
         if track.was_interrupted:
             return field
         shares = dict(zip(field, _shares(field), strict=True))
-        leaders = [team for team in entering if shares.get(team, 0) >= LEADING_SHARE and _is_unfinished(team)]
+        leaders = [team for team in entered if shares.get(team, 0) >= LEADING_SHARE and _is_unfinished(team)]
         leaders.sort(key=lambda team: -shares[team])
         longer = [Team(team.candidate.longer) for team in leaders if team.candidate.longer]
-        entering = track.affordable(longer[:1], [], len(track.held_rows), 1)
         teams = [field[at] for at in _survivors(field, max_kinds, MIN_SHARE)]
+        if entered := list(filter(track.can_afford, longer[:1])):
+            track.train(entered, heats, RACE_SHARE_OF_TIME)
     return teams
 
 

@@ -45,8 +45,8 @@ def _of_means(scores: Floats, y: Floats, weights: Floats) -> Floats:
     y, predicted = (each * weights[:, np.newaxis] for each in (y, np.exp(scores.clip(max=200))))
     total = np.maximum(predicted.sum(axis=0), 1e-30)
     ratio = y.sum(axis=0) / total
-    variance = np.square(y - ratio * predicted).sum(axis=0) / total**2
-    gap = np.log(ratio.clip(0.1, 10))
+    variance = np.square(y - ratio * predicted).sum(axis=0) / np.maximum(y.sum(axis=0), 1e-30) ** 2
+    gap = np.log(ratio.clip(0.1, 10)) * (ratio > 0)
     return np.asarray(gap * np.maximum(1 - variance / np.maximum(gap**2, 1e-30), 0))
 
 

@@ -21,6 +21,7 @@ from hotprop.formulas.tasks import Task
 from hotprop.training.progress import Reporter
 
 TRAINING_SHARE_OF_TIME = 0.85
+PRODUCTS_A_ROW = 3000  # what gathering a row and its loss cost, beside the layers
 PRODUCTS_A_SECOND = 5e9  # of the forward pass, on one core; a guess until some member has been timed
 MAX_SNAPSHOT_CELLS = 4_000_000  # of one member's weights, in all its snapshots
 MIN_SNAPSHOTS = 4
@@ -46,27 +47,31 @@ class Track:
         self._done = 0.0
         self._timed = [0.0, 0.0]  # work, and the seconds that it took
         self._error: DivergenceError | None = None
-        self._has_member = False
+        self.teams: list[Team] = []
 
-    def affordable(
-        self, teams: list[Team], spares: list[Team], folds: int, share_of_time: float
-    ) -> list[Team]:
+    def enter(self, teams: list[Team], spares: list[Team], folds: list[int], share_of_time: float) -> None:
         if self.deadline == math.inf:
-            return teams
-        work, seconds = self._timed
-        rate = work / seconds if seconds else PRODUCTS_A_SECOND * self.trainer.workers
-        room = rate * self._seconds_left * share_of_time
-        kept: list[Team] = []
-        for team in teams + spares:
-            room -= folds * self._work(self._job(team, 0))
-            if room < 0 and (kept or seconds):
+            self.train(teams, folds, share_of_time)
+            return
+        waiting = teams + spares
+        reserve = self._seconds_left * (1 - share_of_time)
+        # A few at a time, since each wave shows better how fast this machine is.
+        while waiting and not self.was_interrupted:
+            seconds = self._seconds_left - reserve
+            count = max(self._affordable(waiting, len(folds), seconds / 2), 1)
+            if self.teams and not self._affordable(waiting, len(folds), seconds):
                 break
-            kept.append(team)
-        return kept
+            self.train(waiting[:count], folds, max(seconds, 0) / self._seconds_left)
+            waiting = waiting[count:]
+
+    def can_afford(self, team: Team) -> bool:
+        return (
+            self.deadline == math.inf or self._affordable([team], len(self.held_rows), self._seconds_left) > 0
+        )
 
     def train(self, teams: list[Team], folds: list[int], share_of_time: float) -> None:
         wanted = [(team, fold) for fold in folds for team in teams if fold not in team.members]
-        if self.was_interrupted or (self._has_member and self.deadline < time.monotonic()):
+        if self.was_interrupted or (self.teams and self.deadline < time.monotonic()):
             return
         jobs = self._timed_jobs([self._job(team, fold) for team, fold in wanted], share_of_time)
         started = time.monotonic()
@@ -77,13 +82,22 @@ class Track:
             self._error = self._error or member.error
             if member.snapshots and not member.error:
                 team.members[fold] = member
-                self._has_member = True
-        if self._error and not self._has_member:
+                self.teams += [team] * (team not in self.teams)
+        if self._error and not self.teams:
             raise self._error
         for team in teams:
             held = [self.folds.validation[fold] for fold in team.members]
             members = list(team.members.values())
             team.selection = select(members, held, self.folds.blocks, self.scored, self.task, self.centre)
+
+    def _affordable(self, teams: list[Team], folds: int, seconds: float) -> int:
+        """How many of the first can train in that time."""
+        work, spent = self._timed
+        room = seconds * (work / spent if spent else PRODUCTS_A_SECOND * self.trainer.workers)
+        for count, team in enumerate(teams):
+            if (room := room - folds * self._work(self._job(team, 0))) < 0:
+                return count
+        return len(teams)
 
     def _job(self, team: Team, fold: int) -> Job:
         if fold not in team.jobs:
@@ -124,7 +138,8 @@ class Track:
         ]
 
     def _work(self, job: Job) -> float:
-        return job.network.architecture.products * job.recipe.epochs * len(job.rows) * self.rows_scale
+        products = job.network.architecture.products + PRODUCTS_A_ROW
+        return products * job.recipe.epochs * len(job.rows) * self.rows_scale
 
     def _reporter(self, share: float) -> Callable[[float, str], None]:
         """How many rounds will follow is not known, so each takes its share of what is left of the bar."""

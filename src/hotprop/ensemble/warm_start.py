@@ -8,7 +8,7 @@ from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.ensemble.options import Options
 from hotprop.ensemble.recipe import Recipe
-from hotprop.errors import SettingError
+from hotprop.errors import LabelError, SettingError
 from hotprop.formulas import Array
 from hotprop.formulas.activations import find_activation
 from hotprop.formulas.losses import LOSSES, Loss, find_loss
@@ -52,6 +52,11 @@ def carried_on(target: TargetEncoding, y_true: Array, asked: str | Loss | None) 
         )
     if asked in (None, "auto") and loss.name == "gamma" and not y_true.all():
         loss = LOSSES["tweedie"]
+    if loss.link == "log" and y_true.min() < 0:
+        raise LabelError(
+            f"The target goes down to {y_true.min():g}, but the model was trained with the loss "
+            f"{target.loss.name!r}, which can't predict below 0. Fit afresh."
+        )
     return replace(target, task=find_task("regression", loss)).widened_for(y_true)
 
 

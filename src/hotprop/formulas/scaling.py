@@ -6,7 +6,7 @@ from hotprop.formulas import Value
 from hotprop.formulas.tracing import trace
 
 LIMIT = 3.0  # no scaled value goes beyond this
-RELAXED_LIMIT = 12.0
+RELAXED_LIMIT = 10.0
 SATURATED = 1e6  # as good as infinite, yet safe to square
 
 
@@ -17,7 +17,7 @@ def scaled(x: Value, centre: Value, scale: Value) -> Value:
 
 
 def relaxed(x: Value) -> Value:
-    """What `scaled` would have given with a limit of 12, which leaves a straight line nearly straight."""
+    """What `scaled` would have given with a limit of 10, which leaves a straight line nearly straight."""
     room = 1 - x * x * (1 / LIMIT**2 - 1 / RELAXED_LIMIT**2)
     return x / np.sqrt(np.maximum(room, (LIMIT / RELAXED_LIMIT) ** 2))
 

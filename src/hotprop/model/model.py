@@ -226,6 +226,7 @@ class Model(Saveable):
         lines = [repr(self)]
         if not self.target.classes:
             lines.append(f"Loss: {self.target.loss.name}")
+            lines += self.target.bounds_in_words()
         if self.blend[1:]:
             lines.append("Blend:")
             lines += [f"  {share.weight:4.0%}  {share.kind:<18} {size}" for share, size in self.sizes()]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -173,6 +174,6 @@ def check_levels(levels: Any) -> list[float]:
 
 def levels_of(coverage: float) -> list[float]:
     """The quantiles at the ends of a central interval."""
-    if not 0 < coverage < 1:
+    if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
         raise SettingError(f"coverage is a share between 0 and 1, such as 0.9; got {coverage!r}.")
     return [(1 - coverage) / 2, (1 + coverage) / 2]

@@ -84,7 +84,7 @@ TEXT = Kind("text", (64, 64), epochs=4, min_steps=200, dropout=0.1, reading=Read
 # The pilot that chooses a regression's loss.
 QUICK = Kind("quick", (48, 48), epochs=4, min_steps=200, rate=2, scale_rate=3, scale_decay=1, table_decay=5)
 
-KINDS = (STANDARD, DEEP, SMOOTH, RELU, SCREENED, WHITENED, LINEAR, LINEAR_TEXT, TEXT)
+KINDS = (STANDARD, DEEP, SMOOTH, RELU, SCREENED, WHITENED, LINEAR, TEXT, LINEAR_TEXT)
 
 
 class Effort(NamedTuple):

@@ -38,19 +38,21 @@ def with_chosen_loss(fit: Fit) -> Fit:
 
 def _plausible_losses(fit: Fit) -> list[Loss]:
     y = fit.problem.y_true[fit.problem.rows]
-    if len(y) < MIN_ROWS or min(fit.target.low) < 0 or not y.any(axis=0).all():
+    lowest = min(y.min(), fit.scored.y_true.min())
+    if len(y) < MIN_ROWS or min(*fit.target.low, lowest) < 0 or not y.any(axis=0).all():
         return [SQUARED_ERROR]
     mean, spread = mean_and_spread(y)
     skewness = np.mean(((y - mean) / spread) ** 3, axis=0)
     if not ((spread > MIN_VARIATION * mean) & (skewness > MIN_SKEWNESS)).any():
         return [SQUARED_ERROR]
-    return [SQUARED_ERROR, LOSSES["poisson"], LOSSES["gamma" if y.min() > 0 else "tweedie"]]
+    return [SQUARED_ERROR, LOSSES["poisson"], LOSSES["gamma" if lowest > 0 else "tweedie"]]
 
 
 def _best(trials: list[ScoredRows], losses: list[Loss]) -> int:
     """Each is judged by all the losses, but one whose squared error is clearly not the lowest is out."""
     _, y_true, _, weights = trials[0][:4]
-    size = np.maximum(y_true.mean(axis=0), np.finfo(float).tiny)
+    if not (size := y_true.mean(axis=0)).all():  # rows with no event would favour whichever predicts least
+        return 0
     shares = np.full(len(y_true), 1 / len(y_true)) if weights is None else weights / weights.sum()
 
     def row_losses(trial: ScoredRows, loss: Loss) -> Floats:

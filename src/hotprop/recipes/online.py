@@ -12,7 +12,9 @@ from hotprop.encoding.fitting import fit_encoding
 from hotprop.encoding.survey import infer_schema
 from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.targets import TargetEncoding
+from hotprop.engines.contract import Examples
 from hotprop.ensemble.executors import EnsembleTrainer
+from hotprop.ensemble.member_inputs import MemberInputs, Reading
 from hotprop.ensemble.members import Job
 from hotprop.ensemble.options import Options
 from hotprop.ensemble.problem import Problem, class_factors
@@ -79,8 +81,7 @@ class Learner:
         target = self.model.target
         model = with_target(self.model, carried_on(target, target.y_true(y), options.loss))
         problem = Problem.of(model.target, y, sample_weight, options.class_weight)
-        examples = problem.examples(model.encode(X))
-        rows = problem.rows
+        examples, rows = _examples(model, problem, X), problem.rows
         weight = _total_weight(problem, sample_weight, options)
         total_weight = self.total_weight + weight
         weighed_rows = self.weighed_rows + len(rows)
@@ -144,6 +145,19 @@ class Learner:
             if (type(optimizer), optimizer.slots) == (type(earlier), earlier.slots):
                 optimizer.state, optimizer.steps = earlier.state, earlier.steps
         return optimizer
+
+
+def _examples(model: Model, problem: Problem, X: Any) -> Examples:
+    """A batch may hold rows that the target statistics were fitted on, and must not see their targets."""
+    encoding, target = model.encoding, model.target
+    assert isinstance(encoding, TableEncoding)
+    if not (statistics := encoding.statistics):
+        return problem.examples(encoding.transform(X))
+    plain = replace(encoding, statistics=None)
+    examples = problem.examples(plain.transform(X))
+    inputs = MemberInputs(plain, examples, None, problem.rows, target.task, target.outputs, statistics)
+    _, preparation = inputs.for_member(Reading(bag_width=bool(plain.vocabularies)), 0, problem.rows)
+    return examples._replace(inputs=preparation.training_inputs(examples.inputs, None))
 
 
 def _total_weight(problem: Problem, sample_weight: Any, options: Options) -> float:

@@ -46,6 +46,7 @@ class TableRecipes:
             members = max(len(each.networks) for each in candidates)
             return Portfolio(candidates, members, self.held_share, spread_members=effort.spread_members)
         kinds, spares = (list(filter(self._suits, each)) for each in (effort.kinds, effort.spares))
+        kinds.sort(key=lambda kind: not kind.reading.bag_width)  # so that a time limit never skips the text
         if options.hidden_layers is not None:
             kinds, spares = [self.only_kind], []
         if options.epochs:
@@ -81,11 +82,14 @@ class TableRecipes:
     def carried_on(self, model: Model) -> tuple[Candidate, ...]:
         """Each of the model's kinds, with its own networks."""
         networks = iter(model.networks)
+        encoding = model.encoding
+        assert isinstance(encoding, TableEncoding)
+        reading = Reading(bag_width=bool(encoding.vocabularies)) if encoding.statistics else None
         candidates = []
         for name, count, share in model.kinds:
             own = tuple(islice(networks, count))
             recipe = at_lower_rate(self.recipe_like(name, own[0].architecture), self.options)
-            candidates.append(Candidate(name, partial(_same, recipe), networks=own, share=share))
+            candidates.append(Candidate(name, partial(_same, recipe), reading, networks=own, share=share))
         return tuple(candidates)
 
     def recipe_like(self, name: str, architecture: Architecture) -> Recipe:

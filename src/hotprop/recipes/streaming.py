@@ -164,7 +164,8 @@ def _encodings(
     if init := options.init:
         assert isinstance(init.encoding, TableEncoding)
         deque(batches, maxlen=0)  # only the weights and the target's tails are wanted of it
-        return init.encoding, carried_on(init.target, weighing.ends, options.loss), init.record.leaks
+        target = carried_on(init.target, weighing.ends, options.loss)
+        return replace(init.encoding, statistics=None), target, init.record.leaks
     fitted = fit_encoding(table.schema, table.rows, batches, bins_for(table.rows))
     assert fitted.y_true is not None
     is_grouped = has_validation or first.groups is not None

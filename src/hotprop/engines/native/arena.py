@@ -91,7 +91,7 @@ class Arena:
 
 
 class SharedArena(Arena):
-    """For networks that run one after another. They share matrices of one name and size, to spare the cache."""
+    """For networks that run in turn. They share matrices of one name and size, to spare the cache."""
 
     def __init__(self, expected_floats: int) -> None:
         super().__init__(expected_floats)
