@@ -10,6 +10,7 @@ from hotprop.ensemble.calibration import Scorer
 from hotprop.formulas import Array, Floats
 
 PULL = 10.0  # 1 / the variance that is expected of a weight before any row is seen
+USUAL_KINDS = 4  # with more, each weight is smaller, and so is that variance
 PULL_OF_TOTAL = 0.5  # towards 1, where each kind's own calibration has put it
 NUDGE = 0.05  # to a weight, to measure the loss's curvature even where it has a kink
 NEWTON_STEPS = 3
@@ -41,7 +42,8 @@ class Blend:
             slopes, curvature = slopes - self._slopes[without_block], curvature * (1 - 1 / len(self._slopes))
         kinds = list(range(len(slopes))) if kinds is None else kinds
         count = len(kinds)
-        matrix = curvature[np.ix_(kinds, kinds)] + PULL * (np.eye(count) - 1 / count) + PULL_OF_TOTAL
+        pull = PULL * max(count / USUAL_KINDS, 1) ** 2
+        matrix = curvature[np.ix_(kinds, kinds)] + pull * (np.eye(count) - 1 / count) + PULL_OF_TOTAL
         weights = np.zeros(len(slopes))
         weights[kinds] = _not_negative(matrix, (curvature @ self._around - slopes)[kinds] + PULL_OF_TOTAL)
         return weights

@@ -62,6 +62,19 @@ RELU = Kind(
     table_decay=2,
     reading=Reading(all_vectors=True),
 )
+SHALLOW = Kind(
+    "shallow",
+    (96,),
+    "relu",
+    epochs=16,
+    min_steps=800,
+    dropout=0.2,
+    label_smoothing=0.001,
+    decay=2,
+    scale_decay=10,
+    table_rate=4,
+    table_decay=6,
+)
 SCREENED = Kind(
     "screened",
     label_smoothing=0.002,
@@ -84,7 +97,7 @@ TEXT = Kind("text", (64, 64), epochs=4, min_steps=200, dropout=0.1, reading=Read
 # The pilot that chooses a regression's loss.
 QUICK = Kind("quick", (48, 48), epochs=4, min_steps=200, rate=2, scale_rate=3, scale_decay=1, table_decay=5)
 
-KINDS = (STANDARD, DEEP, SMOOTH, RELU, SCREENED, WHITENED, LINEAR, TEXT, LINEAR_TEXT)
+KINDS = (STANDARD, DEEP, SMOOTH, SHALLOW, RELU, SCREENED, WHITENED, LINEAR, TEXT, LINEAR_TEXT)
 
 
 class Effort(NamedTuple):
@@ -101,7 +114,7 @@ class Effort(NamedTuple):
 def _variants(count: int) -> tuple[Kind, ...]:
     """The usual kinds with settings drawn at random, always the same."""
     random = np.random.default_rng(0)
-    usual = (DEEP, STANDARD, SMOOTH, WHITENED, RELU, SCREENED, TEXT)
+    usual = (DEEP, STANDARD, SMOOTH, WHITENED, RELU, SCREENED, SHALLOW, TEXT)
 
     def variant(number: int) -> Kind:
         kind = usual[number % len(usual)]
@@ -109,7 +122,7 @@ def _variants(count: int) -> tuple[Kind, ...]:
         return replace(
             kind,
             name=f"{kind.name} {number // len(usual) + 2}",
-            hidden=((64, 64, 64), (48, 48, 48, 48), (128, 128), (128, 64, 64))[random.integers(4)],
+            hidden=_LAYERS[random.integers(len(_LAYERS))] if kind.hidden[1:] else (192,),
             activation=("silu", "relu")[random.integers(2)],
             dropout=(0, 0.05, 0.2)[random.integers(3)],
             epochs=1.5 * kind.epochs,
@@ -120,6 +133,7 @@ def _variants(count: int) -> tuple[Kind, ...]:
     return tuple(map(variant, range(count)))
 
 
+_LAYERS = ((64, 64, 64), (48, 48, 48, 48), (128, 128), (128, 64, 64))
 _DRAWN = ("decay", "scale_rate", "scale_decay", "table_rate", "table_decay", "bag_rate")
 _VARIANTS = _variants(70)
 
@@ -139,13 +153,13 @@ EFFORTS = {
         KINDS, members=(10, 8), max_kinds=4, race_rows=1200, race_folds=3, lengthenings=1, spread_members=4
     ),
     "best": Effort(
-        KINDS + _VARIANTS[:12],
+        KINDS + _VARIANTS[:15],
         members=(20, 12),
         max_kinds=8,
         race_rows=2500,
         race_folds=8,
         lengthenings=2,
         spread_members=5,
-        spares=_VARIANTS[12:],
+        spares=_VARIANTS[15:],
     ),
 }
