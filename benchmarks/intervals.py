@@ -29,7 +29,7 @@ def interval_score(y, lower, upper):
 
 
 def catboost_interval(X, y, seed):
-    model, X = contender("catboost", X, False, seed)
+    model, X = contender("catboost", X, False)
     model.set_params(loss_function=f"MultiQuantile:alpha={MISS / 2},{1 - MISS / 2}")
     X, X_test, y, _ = train_test_split(X, y, test_size=0.25, random_state=seed)
     X, X_held, y, y_held = train_test_split(X, y, test_size=0.25, random_state=seed)
