@@ -286,3 +286,16 @@ def test_a_blend_is_carried_on_whole():
     )
     with warnings.catch_warnings(action="ignore"):
         assert first.partial_fit(X[2000:], y[2000:]).model_.blend
+
+
+@pytest.mark.parametrize("settings", [{"effort": "fast"}, {"hidden_layers": [32]}])
+@pytest.mark.parametrize("has_second_column", [False, True])
+def test_a_category_that_decides_the_whole_row_is_learned(settings, has_second_column):
+    random = np.random.default_rng(0)
+    means, levels = random.normal(size=200), random.integers(200, size=5000)
+    X = pd.DataFrame({"shop": [f"s{level}" for level in levels]})
+    if has_second_column:
+        X["town"] = [f"t{level % 20}" for level in levels]
+    y = means[levels] + 0.3 * random.normal(size=5000)
+    model = hotprop.Regressor(random_state=0, **settings).fit(X[:4000], y[:4000])
+    assert np.std(model.predict(X[4000:]) - y[4000:]) < 0.4

@@ -19,9 +19,12 @@ MAX_OUTPUTS = 4  # of many classes or targets, those that vary most
 SAMPLED_ROWS = 30_000  # to choose pairs on
 MIN_EVIDENCE = 3.5  # standard errors, by which a pair must add to its two categories
 PARTS = 8
+MIN_SEEN = 0.5  # of the other rows of a row's level, which must lie in other parts
 
 
-def choose_tables(examples: Examples, categories: list[int], task: Task, outputs: int) -> TargetStatistics:
+def choose_tables(
+    examples: Examples, parts: Array, categories: list[int], task: Task, outputs: int
+) -> TargetStatistics | None:
     """With no features yet. `categories` are the inputs that hold codes, with the largest first."""
     inputs, targets, _ = examples
     rows = sample(len(targets), SAMPLED_ROWS)
@@ -38,7 +41,8 @@ def choose_tables(examples: Examples, categories: list[int], task: Task, outputs
         evidence[pair] = _partial_evidence(y, together, [alone[at] for at in pair])
     pairs = sorted((pair for pair in evidence if evidence[pair] > MIN_EVIDENCE), key=lambda p: -evidence[p])
     named = [(at, at) for at in categories[:MAX_CATEGORIES]] + pairs[: MAX_PAIRS // len(chosen)]
-    return TargetStatistics([_table(inputs, *pair) for pair in named], chosen, np.zeros(0))
+    tables = [_table(inputs, *pair) for pair in named if _is_spread(some, parts[rows], *pair)]
+    return TargetStatistics(tables, chosen, np.zeros(0)) if tables else None
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,16 @@ def _table(inputs: Floats, first: int, second: int) -> LevelTable:
     usable = np.flatnonzero((counts > 1) & (keys >= CODES) & (keys % CODES > 0))
     kept = usable[np.argsort(-counts[usable], kind="stable")[: CODES if first == second else MAX_KEYS]]
     return LevelTable(first, second, np.sort(keys[kept]).tolist())
+
+
+def _is_spread(inputs: Floats, parts: Array, first: int, second: int) -> bool:
+    """A level whose rows are all equal, or in one group, lies in one part, and is unknown to its rows."""
+    _, levels, counts = np.unique(
+        LevelTable(first, second, []).keys_of(inputs)[:, 0], return_inverse=True, return_counts=True
+    )
+    cells = levels * PARTS + parts
+    others, seen = counts[levels] - 1, counts[levels] - np.bincount(cells)[cells]
+    return bool(np.sum(seen / np.maximum(others, 1)) >= MIN_SEEN * np.count_nonzero(others))
 
 
 def _others_mean(keys: Array, y: Floats) -> Floats:

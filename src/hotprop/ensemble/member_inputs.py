@@ -1,4 +1,4 @@
-"""What a member reads of a table's encoded rows. Whatever uses the target sees only its own training rows."""
+"""What a member reads of a table's encoded rows. Its means and its screening see only its training rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -130,6 +130,8 @@ class MemberInputs:
 
     def for_member(self, reading: Reading, fold: int, rows: Array) -> tuple[Embedding, Preparation]:
         statistics = self._statistics if reading.statistics else None
+        if not (self._all.values or statistics or reading.bag_width):  # only look-ups are left to read
+            reading = replace(reading, relaxed=False, screened=False, whitened=False)
         plain, looked_up = self._columns(reading, fold, rows)
         added = statistics.width if statistics else 0
         dense = self._all.dense
@@ -200,18 +202,25 @@ class MemberInputs:
         if self._earlier or not categories:
             return self._earlier
         categories.sort(key=lambda at: -self._lookups[at].size)
-        return choose_tables(self._of(self._rows), categories, self._task, self._outputs)
+        return choose_tables(
+            self._of(self._rows), self._parts[self._rows], categories, self._task, self._outputs
+        )
 
     @cached_property
-    def _places(self) -> tuple[Array, Array]:
+    def _parts(self) -> Array:
+        return parts_of(self._examples.inputs, self._groups)
+
+    @cached_property
+    def _places(self) -> Array:
         assert self._statistics
-        return self._statistics.places(self._dense), parts_of(self._examples.inputs, self._groups)
+        return self._statistics.places(self._dense)
 
     def _level_sums(self, rows: Array) -> LevelSums:
         assert self._statistics
-        places, parts = self._places
-        sums = LevelSums.of(self._statistics, self._task, self._of(rows), places[rows], parts[rows])
-        return sums.beside_earlier(places[self._rows]) if self._earlier else sums
+        sums = LevelSums.of(
+            self._statistics, self._task, self._of(rows), self._places[rows], self._parts[rows]
+        )
+        return sums.beside_earlier(self._places[self._rows]) if self._earlier else sums
 
     def _of(self, rows: Array) -> Examples:
         return self._examples._replace(inputs=self._dense).of(rows)
