@@ -131,7 +131,7 @@ class MemberInputs:
     def for_member(self, reading: Reading, fold: int, rows: Array) -> tuple[Embedding, Preparation]:
         statistics = self._statistics if reading.statistics else None
         if not (self._all.values or statistics or reading.bag_width):  # only look-ups are left to read
-            reading = replace(reading, relaxed=False, screened=False, whitened=False)
+            reading = replace(reading, relaxed=False)
         plain, looked_up = self._columns(reading, fold, rows)
         added = statistics.width if statistics else 0
         dense = self._all.dense

@@ -19,7 +19,7 @@ class Target:
     features: str
     lanes: int  # float32 numbers in a vector register
     registers: int
-    has_bfloat16: bool = False
+    has_bfloat16: bool = False  # and gains by it
 
     @property
     def is_x86(self) -> bool:
@@ -66,7 +66,9 @@ def host_targets() -> dict[str, Target]:
     targets = []
     if all(features.get(f"avx512{part}") for part in ("f", "bw", "dq", "vl")):
         wide = features.flatten() + ",-prefer-256-bit"
-        targets.append(Target("avx512", triple, cpu, wide, 16, 32, features.get("avx512bf16", False)))
+        # Only AMD's cores have SSE4a. On Intel's, a product in bfloat16 is slower than one in float32.
+        has_bfloat16 = bool(features.get("avx512bf16") and features.get("sse4a"))
+        targets.append(Target("avx512", triple, cpu, wide, 16, 32, has_bfloat16))
     if features.get("avx2") and features.get("fma"):
         targets.append(Target("avx2", triple, "x86-64", "+avx2,+fma,+prfchw", lanes=8, registers=16))
     targets.append(Target("sse", triple, "x86-64", "", lanes=4, registers=16))
