@@ -3,13 +3,14 @@
     python benchmarks/gpu.py                 # fails if a check fails, or if the speed-up is below 2x
     python benchmarks/gpu.py --device cpu    # a small dry run, whose times mean nothing
 
-hotprop's times include sending the data and capturing the step. The others' leave out all setting up.
+The ratios leave out setting up, for every contender. hotprop's, which sends the data and captures the step,
+is shown beside them.
 """
 
 import argparse
 import os
-import statistics
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -24,8 +25,14 @@ from hotprop.formulas.embedding import Embedding, Lookup
 TOLERANCES = {"float64": 1e-9, "float32": 1e-4}
 TASK_OUTPUTS = {"regression": 2, "binary": 1, "multiclass": 3, "multilabel": 3}
 # Rows, widths and batch size.
-CASES = [(60_000, [784, 128, 10], 32), (60_000, [784, 512, 256, 10], 256), (200_000, [54, 128, 128, 7], 256)]
+CASES = [
+    (60_000, [784, 128, 10], 32),
+    (60_000, [784, 512, 256, 10], 256),
+    (200_000, [54, 128, 128, 7], 256),
+    (50_000, [301, 200, 100, 50, 26], 100),
+]
 WANTED_SPEED_UP = 2
+ROUNDS = 3
 
 
 def disagreement(task, dtype, device):
@@ -91,14 +98,17 @@ def torch_epoch(X, y, widths, batch, device, compiled=False):
 
 
 def time_case(rows, widths, batch, device, epochs):
-    """Prints a row of the table, and returns the speed-up over the PyTorch loop."""
+    """Prints a row of the table, and returns the speed-up over the best peer."""
     random = np.random.default_rng(0)
     X = random.standard_normal((rows // batch * batch, widths[0]), np.float32)
     y = X[:, : widths[-1]].argmax(axis=1)
+    epoch_ends = []
 
     def ours():
-        net = hotprop.Network(widths, "multiclass", seed=0)
-        hotprop.train(net, X, y, epochs=epochs, batch_size=batch, engine="torch", device=device)
+        net, ends = hotprop.Network(widths, "multiclass", seed=0), [time.perf_counter()]
+        options = {"epochs": epochs + 1, "batch_size": batch, "engine": "torch", "device": device}
+        hotprop.train(net, X, y, callback=lambda *_: ends.append(time.perf_counter()), **options)
+        epoch_ends.append(ends)
 
     def repeated(epoch):
         return lambda: [epoch() for _ in range(epochs)]
@@ -108,11 +118,13 @@ def time_case(rows, widths, batch, device, epochs):
         "torch.compile": repeated(torch_epoch(X, y, widths, batch, device, compiled=True)),
         "JAX": repeated(jax_epoch(Workload(len(X), widths, batch), X, y)),
     }
-    seconds = side_by_side({"hotprop": ours} | peers, rounds=3)
-    ratios = [median_ratio(seconds[name], seconds["hotprop"]) for name in peers]
-    epoch_time = f"{1000 * statistics.median(seconds['hotprop']) / epochs:.1f} ms"
-    print_row(f"{len(X):,}", widths, batch, epoch_time, *(f"{ratio:.2f}x" for ratio in ratios))
-    return ratios[0]
+    seconds = side_by_side({"hotprop": ours} | peers, rounds=ROUNDS)
+    start, first, *_, last = np.transpose(epoch_ends[-ROUNDS:])
+    ratios = [median_ratio(seconds[name], last - first) for name in peers]
+    epoch = np.median(last - first) / epochs
+    times = (f"{1000 * value:.1f} ms" for value in (np.median(first - start) - epoch, epoch))
+    print_row(f"{len(X):,}", widths, batch, *times, *(f"{ratio:.2f}x" for ratio in ratios))
+    return min(ratios)
 
 
 def main():
@@ -139,11 +151,13 @@ def main():
                 failures.append(f"{task} in {dtype} differs from NumPy by more than {tolerance}.")
 
     print("\nEach ratio is that contender's time over hotprop's.\n")
-    print_heading("rows", "widths", "batch", "hotprop's epoch", "PyTorch", "torch.compile", "JAX")
+    print_heading(
+        "rows", "widths", "batch", "hotprop's setting up", "its epoch", "PyTorch", "torch.compile", "JAX"
+    )
     for rows, widths, batch in CASES if is_real else [(256, [20, 16, 4], 32)]:
-        speed_up = time_case(rows, widths, batch, device, epochs=10 if is_real else 1)
+        speed_up = time_case(rows, widths, batch, device, epochs=4 if is_real else 1)
         if is_real and speed_up < WANTED_SPEED_UP:
-            failures.append(f"{widths} is only {speed_up:.2f}x as fast as the PyTorch loop.")
+            failures.append(f"{widths} is only {speed_up:.2f}x as fast as the best peer.")
     sys.exit("\n".join(failures) or None)
 
 

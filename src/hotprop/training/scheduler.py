@@ -17,6 +17,7 @@ Curve = Callable[[Array], Array]
 
 # An engine gets up to about 100 ms of steps at once. Between calls, Python sees Ctrl-C and shows progress.
 PRODUCTS_AT_ONCE = 4 * 10**9
+GPU_SPEED = 100
 MAX_STEPS_AT_ONCE = 8192
 STEP_COST_IN_ROWS = 16
 EPOCHS_AHEAD = 16  # short epochs are planned together, for a few milliseconds ahead
@@ -36,6 +37,7 @@ class Scheduler:
     dropout: float
     schedule: Curve | None
     fade: Curve | None
+    speed: int = 1  # of the device, in CPUs
     taken: int = field(default=0, init=False)
     skipped: int = field(default=0, init=False)  # earlier steps that only a checkpoint knows of
     rate: float = field(default=0.0, init=False)  # the highest in the latest epoch
@@ -97,7 +99,7 @@ class Scheduler:
     @cached_property
     def _steps_at_once(self) -> int:
         cost = self.architecture.products * (self.batch_size + STEP_COST_IN_ROWS)
-        return min(max(PRODUCTS_AT_ONCE // cost, 1), MAX_STEPS_AT_ONCE)
+        return min(max(self.speed * PRODUCTS_AT_ONCE // cost, 1), MAX_STEPS_AT_ONCE)
 
     @cached_property
     def _first_key(self) -> Array:

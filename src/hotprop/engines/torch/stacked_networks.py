@@ -15,6 +15,19 @@ from hotprop.formulas.architecture import Architecture
 from hotprop.formulas.optimizers import Optimizer
 from hotprop.formulas.tracing import UntraceableError
 
+ALIGNMENT = 16  # in numbers: each member's parameters start where wide loads can
+
+
+class Batch(NamedTuple):
+    """What one step reads. Each tensor is contiguous, and its first axis is the member."""
+
+    x: Tensor
+    y: Tensor  # a column for each output
+    shares: Tensor  # each row's share of the gradient
+    is_active: Tensor  # 1 if the member takes this step
+    updates: Tensor  # (members, parameter arrays, `Optimizer.row_length`)
+    masks: Sequence[Tensor]  # dropout's factors for each hidden layer, if there is dropout
+
 
 class Pass(NamedTuple):
     logits: Tensor
@@ -38,7 +51,8 @@ class StackedNetworks:
             Backend(device, architecture.dtype),
         )
         # The parameters, then each slot of the optimiser's state.
-        self.memory = self.backend.constant(0.0).new_zeros(1 + optimizer.slots, members, architecture.size)
+        shape = 1 + optimizer.slots, members, math.ceil(architecture.size / ALIGNMENT) * ALIGNMENT
+        self.memory = self.backend.constant(0.0).new_zeros(shape)[..., : architecture.size]
         sizes = [math.prod(shape) for shape in architecture.shapes.values()]
         parts = torch.split(self.memory[0], sizes, 1)
         self.named = {
@@ -54,6 +68,17 @@ class StackedNetworks:
         scale = self.architecture.input_scale
         shift = self.architecture.input_shift
         return x if (scale, shift) == (1, 0) else x * scale + shift
+
+    def step(self, batch: Batch, losses: Tensor, label_smoothing: float) -> None:
+        """Train on one batch, and write each example's loss."""
+        forward = self.forward(batch.x, batch.masks)
+        constants = map(self.backend.constant, (label_smoothing, self.architecture.outputs))
+        found, dz = self.backend.evaluate(
+            self.architecture.task.score_graph, forward.logits, batch.y, *constants
+        )
+        gradient = self.backward(batch.x, forward, dz * batch.shares[..., None])
+        self.update(gradient, batch.updates, batch.is_active > 0)
+        losses.copy_(found[..., 0])
 
     def forward(self, x: Tensor, masks: Sequence[Tensor] = (), members: slice = slice(None)) -> Pass:
         named = {name: array[members] for name, array in self.named.items()}
