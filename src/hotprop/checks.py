@@ -38,7 +38,7 @@ def _as_numbers(X: Inputs, architecture: Architecture) -> Inputs:
     if X.dtype.kind in "biufO":
         try:
             return X.astype(architecture.dtype)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
     raise DataError(
         f"X holds {X.dtype} values, but a Network reads real numbers. "

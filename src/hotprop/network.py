@@ -100,11 +100,11 @@ class Network(Saveable):
         self.architecture = parameters.architecture
         self._predictors: dict[str, Predictor] = {}
 
-    def _randomize(self, random: "np.random.Generator") -> None:
+    def _randomize(self, random: np.random.Generator) -> None:
         architecture = self.architecture
         gains = [initial_gain(architecture.activation)] * (len(self.weights) - 1) + [1.0]
         for weights, gain in zip(self.weights, gains, strict=True):
-            random.standard_normal(dtype=architecture.dtype, out=weights)
+            weights[:] = random.standard_normal(weights.shape, architecture.dtype)
             weights *= gain / weights.shape[1] ** 0.5
         if architecture.embedding:
             self.parameters.named["scales"][:] = 1
@@ -170,7 +170,7 @@ class Network(Saveable):
         except NotFiniteError:
             raise self._not_finite(examples.inputs) from None
 
-    def collapse(self) -> "Network":
+    def collapse(self) -> Network:
         """The one affine map that identity layers amount to, as a network with no hidden layer."""
         architecture = self.architecture
         if len(self.weights) > 1 and architecture.activation.name != "identity":
@@ -186,7 +186,7 @@ class Network(Saveable):
             array[...] = merged[name]
         return Network.from_parameters(single)
 
-    def copy(self, loss: str | Loss | None = None) -> "Network":
+    def copy(self, loss: str | Loss | None = None) -> Network:
         """With another loss, if one is given."""
         architecture = self.architecture
         parameters = Parameters(
@@ -195,7 +195,7 @@ class Network(Saveable):
         parameters.flat[:] = self.parameters.flat
         return Network.from_parameters(parameters)
 
-    def frozen(self) -> "Network":
+    def frozen(self) -> Network:
         """A read-only copy. It predicts faster, since engines needn't reread its weights at each call."""
         flat = self.parameters.flat.copy()
         flat.flags.writeable = False

@@ -64,7 +64,9 @@ def test_out_of_fold_scores_are_those_of_the_predictions_and_foretell_new_rows()
     scores = model.evaluate(X_NEW, new)
     assert scores["log_loss"] == pytest.approx(model.oof_scores_["log_loss"], abs=0.05)
     assert scores["calibration_error"] < 0.03
-    observed, claimed = calibration_curve(new, model.predict_proba(X_NEW)[:, 1], n_bins=10)
+    observed, claimed = calibration_curve(
+        new, model.predict_proba(X_NEW)[:, 1], n_bins=10, strategy="uniform"
+    )
     assert_allclose(model.reliability_curve(X_NEW, new)[:2], [claimed, observed])
 
 

@@ -83,7 +83,8 @@ def test_reliability_diagram(models):
     curve = drawn(plots.reliability_diagram, predictions(models, "binary")).lines[0]
     given = models["binary"].predict_proba(X[:1000])[:, 1]
     np.testing.assert_allclose(
-        curve.get_data()[::-1], calibration_curve(TARGETS["binary"][:1000], given, n_bins=10)
+        curve.get_data()[::-1],
+        calibration_curve(TARGETS["binary"][:1000], given, n_bins=10, strategy="uniform"),
     )
 
 

@@ -89,7 +89,7 @@ def test_every_task_has_every_part(report, models, task):
     else:
         titles |= {"Confusion matrix", "ROC curve", "Precision and recall", "Reliability diagram"}
         assert score(page, "Accuracy") == f"{np.mean(predicted == y):.2%}"
-        precision, recall, *_ = metrics.precision_recall_fscore_support(y, predicted)
+        precision, recall, *_ = metrics.precision_recall_fscore_support(y, predicted, average=None)
         assert [row[2:] for row in cells(page, "#classes")] == [
             [f"{share:.2%}" for share in pair] for pair in zip(recall, precision, strict=True)
         ]

@@ -50,7 +50,7 @@ def show_json(facts: dict[str, Any]) -> None:
     print(json.dumps(facts, default=str))
 
 
-def show_results(results: "Results", as_json: bool, **more: Any) -> None:
+def show_results(results: Results, as_json: bool, **more: Any) -> None:
     scores, baseline, rows, _, is_weighted = results.evaluation
     target = results.model.target
     scored_on = results.scored_on + " of the training data" * results.is_held_out

@@ -1,7 +1,5 @@
 """One column's cells, as a frame or a file holds them: typed values, or text that nothing has read yet."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Callable, Sequence
 from decimal import Decimal
@@ -237,7 +235,7 @@ def _spell(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, float | np.floating):
-        return "" if value != value else str(int(value)) if value.is_integer() else str(value)
+        return "" if value != value else str(int(value)) if float(value).is_integer() else str(value)
     if isinstance(value, datetime.timedelta):
         return _spell(value.total_seconds())
     if hasattr(value, "start_time"):  # a pandas period, whose own text may be a bare year

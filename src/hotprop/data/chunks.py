@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
     def is_sparse(self) -> bool:
         return self.matrix is not None and not isinstance(self.matrix, np.ndarray)
 
-    def take(self, rows: Rows) -> "Chunk":
+    def take(self, rows: Rows) -> Chunk:
         """Those rows, which keep their places."""
         numbers = np.arange(self.rows)[rows]
         place = self.place
@@ -46,7 +46,7 @@ class Chunk(NamedTuple):
             matrix=None if self.matrix is None else self.matrix[rows],
         )
 
-    def select(self, positions: Sequence[int]) -> "Chunk":
+    def select(self, positions: Sequence[int]) -> Chunk:
         """Those columns."""
         return self._replace(
             width=len(positions),

@@ -9,7 +9,6 @@ import tempfile
 import zlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from hotprop.errors import DataError
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.noise import scramble
 
-Item = TypeVar("Item")
 _CELL_BYTES = 4
 
 
@@ -68,7 +66,7 @@ class Shards:
         self._file.seek((int(shard) * self._capacity + int(slot)) * self.width * _CELL_BYTES)
 
 
-def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+def read_ahead[Item](items: Iterator[Item]) -> Generator[Item]:
     """The same items, with the next one made on another thread while this one is used."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, items, None)

@@ -36,7 +36,7 @@ class Table:
         self._files = TableFiles(path, options, **reading)
         self.names = self._files.names
 
-    def read(self, verbatim: Iterable[Name] = ()) -> "pl.DataFrame":
+    def read(self, verbatim: Iterable[Name] = ()) -> pl.DataFrame:
         import polars as pl
 
         survey = Survey()
@@ -46,7 +46,7 @@ class Table:
             chunks.append(chunk)
         return pl.concat(list(self._frames(chunks, survey, verbatim)))
 
-    def batches(self, verbatim: Iterable[Name] = ()) -> Iterator["pl.DataFrame"]:
+    def batches(self, verbatim: Iterable[Name] = ()) -> Iterator[pl.DataFrame]:
         """The table in order, a few million cells at a time. It is read through once first, to type it."""
         return self._frames(self._files, Survey(self._files), verbatim)
 
@@ -60,7 +60,7 @@ class Table:
 
     def _frames(
         self, chunks: Iterable[Chunk], survey: Survey, verbatim: Iterable[Name]
-    ) -> Iterator["pl.DataFrame"]:
+    ) -> Iterator[pl.DataFrame]:
         import polars as pl
 
         kept = find_columns(verbatim, self.names)
@@ -82,7 +82,7 @@ def _if_lossless(column: Column) -> Column:
     return column if is_typed and len(column.notation.units) == 1 else Column(column.name, "category")
 
 
-def _series(values: Values, at: int, is_verbatim: bool) -> "pl.Series":
+def _series(values: Values, at: int, is_verbatim: bool) -> pl.Series:
     import polars as pl
 
     kind = values.schema.columns[at].kind

@@ -4,8 +4,6 @@ Each distinct spelling is parsed once. A long column of plain numbers or ISO dat
 cast gives what the grammar would, a hundred times sooner.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -71,9 +69,9 @@ def compact_dates(numbers: Array) -> Floats:
     month = whole // 100 % 100
     day = whole % 100
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1)
+    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
     is_date = (whole == numbers) & (month >= 1) & (month <= 12) & (days.astype(months.dtype) == months)
-    return np.where(is_date, days.astype(np.int64) * MICROSECONDS_A_DAY, np.nan)
+    return np.asarray(np.where(is_date, days.astype(np.int64) * MICROSECONDS_A_DAY, np.nan))
 
 
 def _cast(array: pa.Array) -> Cast | None:

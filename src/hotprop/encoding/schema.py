@@ -51,7 +51,7 @@ class Column:
     def used(self) -> bool:
         return self.kind in QUANTITIES or self.kind in ("category", "text")
 
-    def left_out(self, kind: Kind, reason: str) -> "Column":
+    def left_out(self, kind: Kind, reason: str) -> Column:
         return Column(self.name, kind, f"left out: {reason}")
 
 

@@ -100,14 +100,14 @@ class TableEncoding:
             block.transform(values, inputs[:, plain], inputs[:, looked_up])
         return self._completed(inputs, bag_of(self.vocabularies, values)) if self._has_more else inputs
 
-    def adapted(self, inputs: Inputs, encoded_by: "TableEncoding") -> Inputs:
+    def adapted(self, inputs: Inputs, encoded_by: TableEncoding) -> Inputs:
         """Its own inputs, from those of an encoding with the same blocks."""
         if not (self._has_more or encoded_by._has_more):
             return inputs
         bags = [inputs[:, encoded_by.embedding.dense :]] if self.vocabularies else []
         return self._completed(dense_part(inputs, self.of_blocks.dense), bags)
 
-    def without_text(self) -> "TableEncoding":
+    def without_text(self) -> TableEncoding:
         columns = list(self.columns)
         for each in self.vocabularies:
             column = columns[each.column]

@@ -43,7 +43,7 @@ class TargetEncoding:
     high: tuple[float, ...] = ()
 
     @classmethod
-    def fit(cls, y: Any, is_classification: bool) -> "TargetEncoding":
+    def fit(cls, y: Any, is_classification: bool) -> TargetEncoding:
         columns, names, is_flat = _read(y)
         if not is_classification:
             return cls(find_task("regression"), names, is_flat).scaled_for(_numbers(columns, names))
@@ -56,7 +56,7 @@ class TargetEncoding:
     @classmethod
     def of_classes(
         cls, classes: Sequence[Array], names: tuple[str, ...] | None, is_flat: bool, rows: int
-    ) -> "TargetEncoding":
+    ) -> TargetEncoding:
         titles = _titles(names, len(classes))
         for each, title in zip(classes, titles, strict=True):
             if len(each) > MAX_OUTPUTS:
@@ -65,7 +65,9 @@ class TargetEncoding:
                     "Merge the rare ones or, to predict numbers, use a regressor."
                 )
         if len(classes) > 1:
-            return cls(find_task("multilabel"), names, is_flat, tuple(map(_pair, classes, titles)))
+            return cls(
+                find_task("multilabel"), names, is_flat, tuple(map(_pair, classes, titles, strict=True))
+            )
         if len(classes[0]) < 2:
             found = f"only one class, {classes[0].tolist()[0]!r}," if len(classes[0]) else "no class"
             raise LabelError(
@@ -76,11 +78,11 @@ class TargetEncoding:
         )
 
     @classmethod
-    def unscaled(cls, names: tuple[str, ...]) -> "TargetEncoding":
+    def unscaled(cls, names: tuple[str, ...]) -> TargetEncoding:
         ends = np.repeat([[-1.0], [1.0]], len(names), axis=1)
         return cls(find_task("regression"), names, len(names) == 1).scaled_for(ends).widened_for(2 * ends)
 
-    def scaled_for(self, y_true: Array) -> "TargetEncoding":
+    def scaled_for(self, y_true: Array) -> TargetEncoding:
         """With the centre, scale and bounds of these rows, if it is a regression."""
         if self.classes:
             return self
@@ -90,13 +92,13 @@ class TargetEncoding:
         )
         return replace(self, task=find_task("regression"), centre=centre, scale=scale, low=low, high=high)
 
-    def with_loss(self, loss: Loss) -> "TargetEncoding":
+    def with_loss(self, loss: Loss) -> TargetEncoding:
         """For one that `scaled_for` gave."""
         centre, scale = loss.scaling(np.array(self.centre), np.array(self.scale))
         task = find_task(self.task.name, loss)
         return replace(self, task=task, centre=tuple(centre.tolist()), scale=tuple(scale.tolist()))
 
-    def widened_for(self, y_true: Array) -> "TargetEncoding":
+    def widened_for(self, y_true: Array) -> TargetEncoding:
         """Without the bounds that these rows pass."""
         lowest, highest = y_true.min(axis=0), y_true.max(axis=0)
         low = np.where(lowest >= self.low, self.low, np.where(lowest >= 0, 0, -UNBOUNDED))
@@ -122,14 +124,14 @@ class TargetEncoding:
     def is_logged(self) -> bool:
         return self.task.link == "exp"
 
-    def with_usual_positive(self, y_true: Array) -> "TargetEncoding":
+    def with_usual_positive(self, y_true: Array) -> TargetEncoding:
         """Of two classes, the positive one is that whose label says yes, or else the rarer in `y_true`."""
         if not self.task.is_binary:
             return self
         plain = plainly_positive(self.classes[0].tolist())
         return replace(self, positive=int(y_true.mean() <= 0.5) if plain is None else plain)
 
-    def with_threshold(self, threshold: float | None, pos_label: Any = None) -> "TargetEncoding":
+    def with_threshold(self, threshold: float | None, pos_label: Any = None) -> TargetEncoding:
         """Whichever is None stays as it is. A class that is named gets a threshold of a half by default."""
         task = self.task.name
         positive = self.positive
@@ -192,7 +194,7 @@ class TargetEncoding:
             columns = [columns[names.index(name)] for name in self.names]
         if not self.classes:
             return _numbers(columns, self.names)
-        return np.column_stack(list(map(_indices, columns, self.classes, self.titles)))
+        return np.column_stack(list(map(_indices, columns, self.classes, self.titles, strict=True)))
 
     def scaled(self, y_true: Array) -> Floats:
         """What the network is trained on."""
@@ -231,7 +233,7 @@ class TargetEncoding:
         """The y that has this truth."""
         if not self.classes:
             return y_true[:, 0] if self.is_flat else y_true
-        labels = list(map(np.take, self.classes, y_true.T))
+        labels = list(map(np.take, self.classes, y_true.T, strict=True))
         return labels[0] if self.columns == 1 else np.column_stack(labels)
 
     def check(self) -> None:

@@ -80,8 +80,8 @@ class Values:
         for first in range(0, self.rows, gathered):
             taken = self.take(columns, slice(first, first + gathered))
             if np.count_nonzero(np.isinf(taken)):
-                row, at = np.argwhere(np.isinf(taken))[0]
-                raise self.infinite(columns[at], first + int(row))
+                row, at = np.argwhere(np.isinf(taken))[0].tolist()
+                raise self.infinite(columns[at], first + row)
             for start in range(0, len(taken), step):
                 piece = taken[start : start + step]
                 yield slice(first + start, first + start + len(piece)), piece
@@ -216,7 +216,7 @@ def _converted(values: Floats, kind: str, column: Column) -> Floats:
     if kind == "number" and column.kind == "date":
         is_serial = (values >= SERIALS[0]) & (values <= SERIALS[1])
         serials = np.round((values - SERIAL_OF_1970) * SECONDS_A_DAY) * 1e6
-        return np.where(is_serial, serials, parsing.compact_dates(values)) / MICROSECONDS_A_DAY
+        return np.asarray(np.where(is_serial, serials, parsing.compact_dates(values)) / MICROSECONDS_A_DAY)
     if kind == "number" and column.kind == "time":  # a share of a day
         return np.where((values >= 0) & (values < 1), np.round(values * SECONDS_A_DAY, 3), np.nan)
     return np.full(len(values), np.nan)

@@ -68,7 +68,7 @@ def check_device(device: str) -> None:
         find_device(device)
 
 
-def torch_engines(device: str, count: int = 1) -> "list[MemberHandle]":
+def torch_engines(device: str, count: int = 1) -> list[MemberHandle]:
     """An engine for each of `count` networks of one architecture, which step together on PyTorch."""
     from hotprop.engines.torch import find_device
 

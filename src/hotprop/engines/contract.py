@@ -1,14 +1,14 @@
 """What the training loop and the network ask of an engine. Every argument has been checked by then."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Parameters, Trace
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.optimizers import Optimizer
 
-Inputs: TypeAlias = Any  # a two-dimensional NumPy array or a SciPy CSR matrix, with a row an example
+type Inputs = Any  # a two-dimensional NumPy array or a SciPy CSR matrix, with a row an example
 
 
 class Examples(NamedTuple):
@@ -16,7 +16,7 @@ class Examples(NamedTuple):
     targets: Array  # from `Task.targets`
     weights: Floats | None  # with a mean of 1
 
-    def of(self, rows: Array) -> "Examples":
+    def of(self, rows: Array) -> Examples:
         return Examples(
             self.inputs[rows], self.targets[rows], None if self.weights is None else self.weights[rows]
         )

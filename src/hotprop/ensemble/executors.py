@@ -64,7 +64,7 @@ class EnsembleTrainer:
         is_sendable = self.device == "cpu" and isinstance(self.source, InMemory)
         return Backend.chosen(self.cores) if is_sendable else None
 
-    def _on_backend(self, run: "_Run", visit: Visit) -> None:
+    def _on_backend(self, run: _Run, visit: Visit) -> None:
         """Workers may not see this machine's files, so only finished members reach the checkpoint."""
         assert self._backend
         jobs = {number: run.jobs[number] for number in run.waiting_for(visit)}
@@ -72,14 +72,14 @@ class EnsembleTrainer:
             run.keep(number, member)
             run.tell(number, 1.0, "done")
 
-    def _on_threads(self, run: "_Run", visit: Visit) -> None:
+    def _on_threads(self, run: _Run, visit: Visit) -> None:
         batches = defaultdict[Hashable, list[int]](list)
         for number in run.waiting_for(visit):
             batches[None if self.device == "cpu" else _batch_key(run.jobs[number])].append(number)
         for key, waiting in batches.items():
             self._together(run, visit, waiting, torch_engines(self.device, len(waiting)) if key else [])
 
-    def _together(self, run: "_Run", visit: Visit, waiting: list[int], handles: "list[MemberHandle]") -> None:
+    def _together(self, run: _Run, visit: Visit, waiting: list[int], handles: list[MemberHandle]) -> None:
         workers = len(handles) or max(min(self.cores, len(waiting)), 1)
         train = partial(run.train, visit, max(self.cores // workers, 1))
         if len(waiting) == 1:  # starting a thread would cost a small batch more than its training does
@@ -118,7 +118,7 @@ class _Run:
         members = enumerate(self.members)
         return [number for number, each in members if each.visits == visit.number and not each.is_finished]
 
-    def train(self, visit: Visit, cores: int, number: int, handle: "MemberHandle | None" = None) -> None:
+    def train(self, visit: Visit, cores: int, number: int, handle: MemberHandle | None = None) -> None:
         member = self.members[number]
         store = self.stores[number] if self.stores else None
         try:

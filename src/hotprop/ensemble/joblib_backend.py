@@ -5,11 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, TypeVar
-
-Task = TypeVar("Task")
-Shared = TypeVar("Shared")
-Result = TypeVar("Result")
+from typing import Any
 
 
 @dataclass
@@ -18,7 +14,7 @@ class Backend:
     n_jobs: int
 
     @classmethod
-    def chosen(cls, cores: int) -> "Backend | None":
+    def chosen(cls, cores: int) -> Backend | None:
         """None unless `joblib.parallel_config` names one that leaves this process."""
         if "joblib" not in sys.modules or _is_dask_worker():
             return None
@@ -31,7 +27,7 @@ class Backend:
     def workers(self) -> int:
         return max(int(self.backend.effective_n_jobs(self.n_jobs)), 1)
 
-    def map(
+    def map[Task, Shared, Result](
         self, work: Callable[[Task, Shared], Result], tasks: Mapping[int, Task], shared: Shared
     ) -> Iterator[tuple[int, Result]]:
         """Each task's number and result, as they are finished."""
@@ -46,7 +42,7 @@ class Backend:
         )
         yield from parallel(joblib.delayed(_do)(work, *item, next(parcels)) for item in tasks.items())
 
-    def _send(self, parcel: "_Parcel", tasks: int) -> list[Any]:
+    def _send(self, parcel: _Parcel, tasks: int) -> list[Any]:
         """Under Dask, the data becomes a task's result: it is sent once, and outlives any worker.
 
         joblib would either send it with every task, or scatter it to a worker whose death would lose it.
@@ -71,11 +67,13 @@ class _Parcel:
     def __init__(self, contents: Any) -> None:
         self.contents = contents
 
-    def result(self) -> "_Parcel":
+    def result(self) -> _Parcel:
         return self
 
 
-def _do(work: Callable[[Task, Any], Result], number: int, task: Task, parcel: Any) -> tuple[int, Result]:
+def _do[Task, Result](
+    work: Callable[[Task, Any], Result], number: int, task: Task, parcel: Any
+) -> tuple[int, Result]:
     # Dask swaps a future for its result, but with only one worker joblib runs the tasks here instead.
     return number, work(task, parcel.result().contents)
 

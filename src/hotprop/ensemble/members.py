@@ -78,7 +78,7 @@ class Member:
     error: DivergenceError | None = None  # which ends it, but need not end a race
 
     @classmethod
-    def starting(cls, job: Job) -> "Member":
+    def starting(cls, job: Job) -> Member:
         return cls(job.network.copy(), job.optimizer or job.recipe.new_optimizer())
 
     @property

@@ -31,7 +31,7 @@ class Problem:
         sample_weight: Any,
         class_weight: str | Mapping[Any, float] | None,
         source: str = "",
-    ) -> "Problem":
+    ) -> Problem:
         y_true = target.y_true(y)
         weights = None if sample_weight is None else check_weights(sample_weight, len(y_true))
         if not target.classes:
@@ -42,7 +42,7 @@ class Problem:
             weights = check_weights(factors if weights is None else factors * weights, len(y_true))
         return cls(target, y_true, weights)
 
-    def with_loss(self, loss: Loss) -> "Problem":
+    def with_loss(self, loss: Loss) -> Problem:
         target = self.target.with_loss(loss)
         target.check_domain(self.y_true, lambda row: f"at row {row}")
         return replace(self, target=target)

@@ -1,7 +1,5 @@
 """Several kinds of member race on the same folds. The poor ones are dropped, and the rest are blended."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol

@@ -50,7 +50,7 @@ class Recipe:
     weight_gain: float = 1.0
     image_shape: tuple[int, int, int] | None = None
 
-    def overridden_by(self, options: Options) -> "Recipe":
+    def overridden_by(self, options: Options) -> Recipe:
         hidden = options.hidden_layers
         given: dict[str, Any] = {
             "hidden": None if hidden is None else tuple(np.atleast_1d(hidden).tolist()),
@@ -61,7 +61,7 @@ class Recipe:
         }
         return replace(self, **{name: value for name, value in given.items() if value is not None})
 
-    def with_optimizer_of(self, options: Options) -> "Recipe":
+    def with_optimizer_of(self, options: Options) -> Recipe:
         """An Adam with no factors of its own gets the recipe's, without which the embedding hardly learns."""
         own = self.optimizer
         optimizer = options.optimizer if isinstance(options.optimizer, Optimizer) else own

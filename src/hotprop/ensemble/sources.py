@@ -28,7 +28,7 @@ class ChunkSource(Protocol):
     def identity(self) -> Any:
         """What a checkpoint knows the data by."""
 
-    def visits(self, first: int, epochs: int) -> Generator[Visit, None, None]: ...
+    def visits(self, first: int, epochs: int) -> Generator[Visit]: ...
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class InMemory:
     def identity(self) -> Examples:
         return self.examples
 
-    def visits(self, first: int, epochs: int) -> Generator[Visit, None, None]:
+    def visits(self, first: int, epochs: int) -> Generator[Visit]:
         yield self
 
     def examples_for(self, job: Job) -> tuple[Array, Examples]:
@@ -91,11 +91,11 @@ class Streamed:
     def identity(self) -> tuple[int, ...]:
         return self.shards.rows, self.shards.count, self.shards.checksum
 
-    def visits(self, first: int, epochs: int) -> Generator[Visit, None, None]:
+    def visits(self, first: int, epochs: int) -> Generator[Visit]:
         numbers = range(first, 1 if self.chunks == 1 else epochs * self.chunks)
         return read_ahead(map(self._visit, numbers))
 
-    def _visit(self, number: int) -> "_ShardVisit":
+    def _visit(self, number: int) -> _ShardVisit:
         epoch, place = divmod(number, self.chunks)
         shard = int(np.random.default_rng([self.seed, 3, epoch]).permutation(self.chunks)[place])
         examples, groups, times = self.layout.split(self.shards.read(shard))

@@ -3,12 +3,12 @@
 Legend: examples are rows. `z` is a layer's weighted sum, `h = φ(z)` its activation, `y` the targets.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
+type Array = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
 # What a formula computes with: an array, or a stand-in that records the operations for a compiler.
-Value: TypeAlias = Any
+type Value = Any

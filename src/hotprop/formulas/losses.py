@@ -189,7 +189,7 @@ def find_loss(loss: str | Loss) -> Loss:
         return LOSSES[name]
     try:
         family, value = {"tweedie": tweedie, "pinball": pinball}[name], float(number)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise SettingError(
             f"Unknown loss {loss!r}. Choose from {', '.join(LOSSES)}, give the last two a number, as in "
             "'pinball:0.9', or pass hotprop.Loss(function, slope)."

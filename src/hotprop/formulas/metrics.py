@@ -183,7 +183,9 @@ class YesOrNoMetrics(ClassMetrics):
             wholes = {"precision": chosen == decision.positive, "recall": y_true == decision.positive}
             hits = rows.mean(wholes["precision"] & wholes["recall"]).sum()
             scores |= {
-                name: hits / total for name, whole in wholes.items() if (total := rows.mean(whole).sum())
+                name: float(hits / total)
+                for name, whole in wholes.items()
+                if (total := rows.mean(whole).sum())
             }
         return scores
 

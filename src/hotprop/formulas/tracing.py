@@ -1,7 +1,5 @@
 """Records what a NumPy formula does, so that it can be replayed as machine code or as an ONNX graph."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple

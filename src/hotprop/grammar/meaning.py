@@ -34,12 +34,12 @@ class Locale:
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
 
-    def shared_with(self, other: "Locale") -> "Locale":
+    def shared_with(self, other: Locale) -> Locale:
         """What both say."""
         decimal = self.decimal if self.decimal == other.decimal else None
         return Locale(decimal, self.day_first if self.day_first == other.day_first else None)
 
-    def otherwise(self, other: "Locale") -> "Locale":
+    def otherwise(self, other: Locale) -> Locale:
         """This locale, completed by `other`."""
         day_first = other.day_first if self.day_first is None else self.day_first
         return Locale(self.decimal or other.decimal, day_first)

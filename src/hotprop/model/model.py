@@ -86,7 +86,7 @@ class Model(Saveable):
         """Of two classes, the one that a threshold, precision and recall belong to."""
         return self.target.pos_label
 
-    def with_threshold(self, threshold: float | None = None, pos_label: Any = None) -> "Model":
+    def with_threshold(self, threshold: float | None = None, pos_label: Any = None) -> Model:
         """The same networks with another rule for answering. Whichever is None stays as it is."""
         if threshold is None and pos_label is None:
             return self

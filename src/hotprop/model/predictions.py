@@ -61,7 +61,7 @@ class Predictions:
         X, count = _indexable(model, X)
         y_true = model.target.y_true(y)
         evaluation.check_rows(count, y_true)
-        weights = np.ones(count)
+        weights: Floats = np.ones(count)
         if sample_weight is not None:  # in the caller's own units, since they may be counts
             weights = check_weights(sample_weight, count) * np.mean(np.asarray(sample_weight, np.float64))
         counted = np.flatnonzero(weights)

@@ -165,7 +165,7 @@ def _through(x: Value, xs: Sequence[Value], ys: Sequence[Value]) -> Value:
 def check_levels(levels: Any) -> list[float]:
     try:
         array = np.atleast_1d(np.asarray(levels, np.float64))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.zeros(0)
     if array.ndim != 1 or not array.size or not ((array > 0) & (array < 1)).all():
         raise SettingError(f"`quantiles` are shares between 0 and 1, such as [0.1, 0.9]; got {levels!r}.")

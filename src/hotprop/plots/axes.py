@@ -1,7 +1,5 @@
 """Where a plot is drawn. matplotlib is optional, so it is imported only here, and only when needed."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from hotprop.extras import require_library

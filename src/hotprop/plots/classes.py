@@ -1,7 +1,5 @@
 """The plot of which classes are taken for which."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

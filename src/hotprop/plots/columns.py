@@ -1,7 +1,5 @@
 """Which columns of a table a model relies on: permutation importance, and its plot."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Plots for a model of images."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Plots of how well a classifier's probabilities rank rows, and of whether they can be believed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Plots of a regression model's errors. `target` is a position among the model's targets."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from hotprop.data.rows import sample

@@ -1,7 +1,5 @@
 """Plots of how training went."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from hotprop.plots.axes import axes_or_new

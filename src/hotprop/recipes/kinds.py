@@ -33,7 +33,7 @@ class Kind:
     fades: bool = False  # whether dropout and decay wind down over the second half
     reading: Reading = field(default_factory=Reading)
 
-    def longer(self) -> "Kind":
+    def longer(self) -> Kind:
         """For a table on which this kind was still gaining when it ended."""
         return replace(
             self,

@@ -51,7 +51,7 @@ class Learner:
     weighed_rows: int = 0
 
     @classmethod
-    def begin(cls, X: Any, y: Any, target: TargetEncoding, options: Options) -> "Learner":
+    def begin(cls, X: Any, y: Any, target: TargetEncoding, options: Options) -> Learner:
         chunk = as_chunk(X)
         y_true = target.y_true(y)
         schema = infer_schema(chunk, options.categorical)
@@ -75,7 +75,7 @@ class Learner:
         networks = tuple(recipe.new_network(target.task, np.zeros(target.outputs), seed) for seed in seeds)
         return cls(Model(encoding, target.with_usual_positive(y_true), networks), options)
 
-    def after(self, X: Any, y: Any, sample_weight: Any, options: Options) -> "Learner":
+    def after(self, X: Any, y: Any, sample_weight: Any, options: Options) -> Learner:
         """One pass over these rows."""
         self._check(options)
         target = self.model.target

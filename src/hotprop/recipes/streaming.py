@@ -157,7 +157,7 @@ def fit_stream(
 
 
 def _encodings(
-    table: Labelled, weighing: "_Weighing", options: Options, first: Batch, has_validation: bool
+    table: Labelled, weighing: _Weighing, options: Options, first: Batch, has_validation: bool
 ) -> tuple[TableEncoding, TargetEncoding, tuple[tuple[str, str], ...]]:
     """The second pass: the encodings of inputs and target, and any suspected leaks."""
     batches = weighing.watch(_unchanged(table))

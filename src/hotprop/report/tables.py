@@ -152,7 +152,7 @@ def gallery(predictions: Predictions) -> list[dict[str, Any]]:
         return []
     pictures = encoding.pictures(worst.inputs())
     images = worst.examples()
-    names = map(_image_name, images if isinstance(images, list) else worst.rows, worst.rows)
+    names = map(_image_name, images if isinstance(images, list) else worst.rows, worst.rows, strict=True)
     return [
         {"url": picture_url(picture), "answer": worst.answer(place), "name": name}
         for place, (picture, name) in enumerate(zip(pictures, names, strict=True))

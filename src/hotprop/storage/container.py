@@ -72,7 +72,7 @@ def _read_stamp(path: PathLike, metadata: dict[str, str]) -> tuple[int, object]:
         stamp = json.loads(metadata[_STAMP])
         version = stamp["version"]
         is_newer = operator.index(stamp["version"]) > VERSION
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except ValueError, TypeError, KeyError, RecursionError:
         raise damaged(path, "its version can't be read") from None
     if is_newer:
         raise ModelFileError(

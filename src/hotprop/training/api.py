@@ -47,7 +47,7 @@ def train(
     threads: int | None = None,
     engine: str | Trainers = "auto",
     device: str = "cpu",
-    checkpoint: "PathLike | None" = None,
+    checkpoint: PathLike | None = None,
     resume: bool = False,
 ) -> History:
     """Train `net` in place by mini-batch gradient descent. If training fails, `net` is left as it was.

@@ -147,7 +147,7 @@ def _read(path: Path) -> list[State]:
             f"{path} is a checkpoint from another version of hotprop, so this one can't resume it. It is "
             "unchanged: finish the run with that version, or give another path to start afresh."
         ) from None
-    except (zipfile.BadZipFile, OSError, ValueError, KeyError, EOFError, RuntimeError):
+    except zipfile.BadZipFile, OSError, ValueError, KeyError, EOFError, RuntimeError:
         raise ModelFileError(
             f"{path} is damaged, or is not a hotprop checkpoint. Give another path to start afresh."
         ) from None

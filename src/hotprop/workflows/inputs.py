@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 Paths = PathLike | Sequence[PathLike]
 Log = Callable[[str], object]  # hears what is being done, a sentence at a time
-Settings = TypeVar("Settings", bound="DataclassInstance")
 
 
 def silent(message: str) -> None:
@@ -66,7 +65,9 @@ def check_reads(model: Model, data: Data) -> None:
         raise DataError(f"The model was trained on a table, so it can't read {data.kind} ({data}).")
 
 
-def take_settings(settings: dict[str, Any], kind: type[Settings], is_last: bool = False) -> Settings:
+def take_settings[Settings: DataclassInstance](
+    settings: dict[str, Any], kind: type[Settings], is_last: bool = False
+) -> Settings:
     """A dataclass of the settings that are named as its fields. They are taken out of `settings`.
 
     None stands for a field's default.

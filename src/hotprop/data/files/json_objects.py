@@ -71,7 +71,7 @@ class JsonReader(Reader):
         for number, line in enumerate((line for text in self._texts() for line in io.StringIO(text)), 1):
             try:
                 record = _decode(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 record = None
             if isinstance(record, dict):
                 yield number, record

@@ -1,11 +1,9 @@
 """Rows as CSV, TSV or JSON Lines."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -42,7 +40,7 @@ def as_arrow(frame: Frame) -> pa.Table:
     return table
 
 
-def text_writer(file: IO[bytes], separator: str | None) -> Callable[[Frame], None]:
+def text_writer(put: Callable[[bytes], object], separator: str | None) -> Callable[[Frame], None]:
     """JSON Lines if there is no separator."""
     spell = partial(_delimited_lines, separator=separator) if separator else _json_lines
     needs_header = bool(separator)
@@ -51,12 +49,11 @@ def text_writer(file: IO[bytes], separator: str | None) -> Callable[[Frame], Non
         nonlocal needs_header
         table = as_arrow(frame)
         if needs_header:
-            file.write(spell(as_arrow({name: [name] for name in table.column_names})))
+            put(spell(as_arrow({name: [name] for name in table.column_names})))
             needs_header = False
         size = max(1, _SLICE_CELLS // max(1, table.num_columns))
-        file.writelines(
-            map_ahead(spell, (table.slice(start, size) for start in range(0, table.num_rows, size)))
-        )
+        for lines in map_ahead(spell, (table.slice(start, size) for start in range(0, table.num_rows, size))):
+            put(lines)
 
     return write
 

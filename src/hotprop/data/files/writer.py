@@ -1,14 +1,14 @@
 """Writing batches of rows to standard output, or atomically to a file whose suffix names the format."""
 
-import gzip
 import io
 import math
 import sys
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from hotprop.data.files.text_output import Frame, as_arrow, is_formula, text_writer
 from hotprop.errors import DataError, SettingError
@@ -19,6 +19,7 @@ Write = Callable[[Frame], None]
 MAX_SHEET_ROWS = 1_048_576
 MAX_SHEET_COLUMNS = 16_384
 MAX_SHEET_TEXT = 32_767
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 
 
@@ -32,7 +33,7 @@ def writing_table(path: PathLike | None) -> Iterator[Write]:
     """
     if path is None:
         sys.stdout.flush()
-        yield text_writer(sys.stdout.buffer, ",")
+        yield text_writer(sys.stdout.buffer.write, ",")
         sys.stdout.buffer.flush()
         return
     name = Path(path).name.lower()
@@ -45,14 +46,16 @@ def writing_table(path: PathLike | None) -> Iterator[Write]:
             f"Cannot tell what format to write {path} in. End its name in .csv, .tsv or .jsonl "
             "(with .gz to compress), or in .parquet or .xlsx."
         )
-    with replacing(path, "table") as scratch, ExitStack() as stack:
-        file: IO[bytes] = stack.enter_context(scratch.open("wb"))
-        if gzipped:
-            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
-        if suffix in _SEPARATORS:
-            yield text_writer(file, _SEPARATORS[suffix])
+    with replacing(path, "table") as scratch, scratch.open("wb") as file:
+        if gzipped:  # after a full disk, a GzipFile would fail once more as it is collected
+            packer = zlib.compressobj(wbits=_GZIP_FORMAT)
+            yield text_writer(lambda lines: file.write(packer.compress(lines)), _SEPARATORS[suffix])
+            file.write(packer.flush())
+        elif suffix in _SEPARATORS:
+            yield text_writer(file.write, _SEPARATORS[suffix])
         else:
-            yield stack.enter_context((_parquet_writer if suffix == ".parquet" else _workbook_writer)(file))
+            with (_parquet_writer if suffix == ".parquet" else _workbook_writer)(file) as write:
+                yield write
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def load(images: Images, index: int) -> Pixels:
         raise ShapeError(
             f"Image {index} has shape {picture.shape}. Put channels last: np.moveaxis(images, 1, -1)."
         )
-    return np.atleast_3d(_checked(picture[None], index)[0])
+    return np.asarray(np.atleast_3d(_checked(picture[None], index)[0]))
 
 
 def load_unit(images: Images, index: int, trained: Range, dtype: str, channels: int) -> Pixels:

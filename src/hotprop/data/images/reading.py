@@ -1,7 +1,5 @@
 """Decoding an image file to upright, opaque, 8-bit pixels."""
 
-from __future__ import annotations
-
 import warnings
 from typing import IO, TYPE_CHECKING
 

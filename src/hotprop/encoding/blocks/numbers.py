@@ -181,7 +181,7 @@ class NumberBlock(Block):
         found = [
             gone_empty(names[at]) for at in np.flatnonzero(are_most(missing, len(rows), self.missing_share))
         ]
-        found += [rescaled(names[at], is_larger) for is_larger, at in np.argwhere(is_rescaled)]
+        found += [rescaled(names[at], bool(is_larger)) for is_larger, at in np.argwhere(is_rescaled)]
         if not self.DRIFTS:
             found += [
                 f"Column {names[at]!r} lies well outside its training range in most of these rows."
@@ -214,7 +214,9 @@ class NumberBlock(Block):
         require(0 < count == len(self.parts) and set(self.parts) <= {"", *self.PARTS}, "a part is unknown")
         arrays = [self.centre, self.scale, self.low, self.high, self.small, self.large, self.missing_share]
         require(
-            np.shape(arrays) == (len(arrays), count) and np.isfinite(arrays).all() and (self.scale > 0).all(),
+            np.shape(arrays) == (len(arrays), count)
+            and np.isfinite(np.array(arrays)).all()
+            and (self.scale > 0).all(),
             "the columns' scales are impossible",
         )
         require(all(0 <= at < count for at in self.indicated + self.binned), "an index is out of range")

@@ -90,7 +90,10 @@ class SparseBlock(NumberBlock):
         sizes = np.log(abs(piece.data[is_filled].astype(float))) - np.log(self.scale[features])[places]
         counts = [np.bincount(places, side * sizes > np.log(FAR_RATIO), len(features)) for side in (-1, 1)]
         is_rescaled = are_most(np.array(counts), np.bincount(places, minlength=len(features)), UNUSUAL_SHARE)
-        return [rescaled(self.columns[features[at]], is_larger) for is_larger, at in np.argwhere(is_rescaled)]
+        return [
+            rescaled(self.columns[features[at]], bool(is_larger))
+            for is_larger, at in np.argwhere(is_rescaled)
+        ]
 
     def check(self, schema: Schema) -> None:
         super().check(schema)

@@ -1,7 +1,5 @@
 """What a model remembers of its training images, so that any picture can be brought to their form."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self

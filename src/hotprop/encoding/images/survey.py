@@ -69,7 +69,7 @@ def redrawing_helps(images: Images, labels: Array, found: ImageSurvey) -> bool:
     ]
     trial = np.concatenate(members)
     plain, redrawn = [], []
-    for index in trial:
+    for index in trial.tolist():
         load_with = partial(load_unit, images, index, found.levels, found.dtype)
         plain.append(reshaped(load_with(channels=found.shape[2]), found.shape))
         redrawn.append(redraw(load_with(channels=1), GlyphForm(), *REDRAWN_SHAPE[:2]))

@@ -24,7 +24,7 @@ class MatrixRef(NamedTuple):
     address: Address
     stride: int
 
-    def at(self, row: int, column: int = 0) -> "MatrixRef":
+    def at(self, row: int, column: int = 0) -> MatrixRef:
         return MatrixRef(Address(self.address + FLOAT_BYTES * (row * self.stride + column)), self.stride)
 
     def view(self, rows: int, columns: int) -> Floats:

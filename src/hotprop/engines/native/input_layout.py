@@ -23,7 +23,7 @@ class InputLayout(NamedTuple):
     in_place: bool = False  # whether a product can read the rows just as they lie
 
     @classmethod
-    def of(cls, X: Inputs, architecture: Architecture) -> "InputLayout":
+    def of(cls, X: Inputs, architecture: Architecture) -> InputLayout:
         keeps_zeros = not (architecture.input_shift or architecture.embedding)
         may_be_sparse = keeps_zeros and architecture.inputs >= MIN_SPARSE_COLUMNS
         if not isinstance(X, np.ndarray):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import torch
 
 
-def find_device(name: str) -> "torch.device":
+def find_device(name: str) -> torch.device:
     require_library("torch", "cuda", "Training with PyTorch, as on a GPU,")
     import torch
 

@@ -4,11 +4,10 @@ import gc
 import shutil
 import threading
 from collections.abc import Callable
-from importlib import metadata
+from importlib.util import find_spec
 
 import torch
 
-MIN_TRITON = (3, 6)
 MIN_CAPABILITY = (8, 0)  # the first whose tensor cores take float32
 # A process may capture one graph at a time, and must not wait for the device meanwhile.
 DEVICE_LOCK = threading.RLock()
@@ -18,10 +17,7 @@ def has_triton(device: torch.device) -> bool:
     """Whether Triton's kernels can run. It comes with PyTorch on Linux, and builds its launcher with C."""
     if device.type != "cuda" or torch.cuda.get_device_capability(device) < MIN_CAPABILITY:
         return False
-    versions = [
-        tuple(map(int, found.version.split(".")[:2])) for found in metadata.distributions(name="triton")
-    ]
-    return max(versions, default=()) >= MIN_TRITON and any(map(shutil.which, ("gcc", "clang")))
+    return bool(find_spec("triton")) and any(map(shutil.which, ("gcc", "clang")))
 
 
 def captured(step: Callable[[], None], device: torch.device) -> Callable[[], None]:

@@ -10,8 +10,8 @@ import triton
 import triton.language as tl
 from triton.language import constexpr
 
-Pointer: TypeAlias = tl.tensor
-Block: TypeAlias = tl.tensor
+Pointer: TypeAlias = tl.tensor  # noqa: UP040 (Triton accepts only its own types in annotations)
+Block: TypeAlias = tl.tensor  # noqa: UP040
 
 
 @triton.jit

@@ -58,15 +58,15 @@ class _Words:
 
     bits: Tensor
 
-    def __add__(self, other: Tensor) -> "_Words":
+    def __add__(self, other: Tensor) -> _Words:
         return _Words((self.bits + other) & _LOW_32_BITS)
 
-    def __mul__(self, factor: int) -> "_Words":
+    def __mul__(self, factor: int) -> _Words:
         signed = factor - 2**32 * (factor >= 2**31)  # the same low bits, with no overflow
         return _Words((self.bits * signed) & _LOW_32_BITS)
 
-    def __xor__(self, other: Self) -> "_Words":
+    def __xor__(self, other: Self) -> _Words:
         return _Words(self.bits ^ other.bits)
 
-    def __rshift__(self, places: int) -> "_Words":
+    def __rshift__(self, places: int) -> _Words:
         return _Words(self.bits >> places)

@@ -42,7 +42,9 @@ class DeviceRows:
         for start in range(0, X.shape[0], self.at_once):
             piece = X[start : start + self.at_once]
             with np.errstate(over="ignore"):
-                dense = np.require(piece if isinstance(piece, np.ndarray) else piece.toarray(), dtype, "CWAE")
+                dense = np.require(
+                    piece if isinstance(piece, np.ndarray) else piece.toarray(), dtype, ["C", "W", "A", "E"]
+                )
             self.tensor[start : start + len(dense)] = torch.from_numpy(dense)
         self.is_finite: Array = (
             torch.cat([stack.read(x).isfinite().all(1) for x in self.pieces()]).cpu().numpy()
@@ -109,9 +111,13 @@ class Queue:
             uniform = stack.backend.uniform(keys[..., None], self.batch_size, sum(hidden))
             rate = dropout[..., None]
             masks = torch.split((uniform >= rate) / (1 - rate), list(hidden), 2)
-        y, updates = y.expand(-1, -1, architecture.outputs), updates.unflatten(1, (len(stack.named), -1))
+        y, updates = (
+            y.expand(-1, -1, architecture.outputs),
+            torch.unflatten(updates, 1, (len(stack.named), -1)),
+        )
         by_step = (
-            part.contiguous().split(stack.members) for part in (x, y, shares, is_active, updates, *masks)
+            torch.split(part.contiguous(), stack.members)
+            for part in (x, y, shares, is_active, updates, *masks)
         )
         return [
             Batch(x, y, share, active, row, masks)

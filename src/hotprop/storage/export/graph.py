@@ -1,7 +1,5 @@
 """NumPy's notation for ONNX: computing with a `Tensor` adds nodes to its graph."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -135,7 +133,9 @@ class Tensor(NDArrayOperatorsMixin):
             return NotImplemented
         kinds = [type(each) if _is_weak(each) else _dtype(each) for each in operands]
         *dtypes, result = ufunc.resolve_dtypes((*kinds, None))
-        return self.builder.node(_OPERATORS[ufunc.__name__], list(map(self._as, operands, dtypes)), result)
+        return self.builder.node(
+            _OPERATORS[ufunc.__name__], list(map(self._as, operands, dtypes, strict=True)), result
+        )
 
     def __array_function__(self, function: Any, _: Any, operands: Any, options: Any) -> Value:
         if function is np.clip:

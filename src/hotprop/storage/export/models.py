@@ -80,7 +80,7 @@ def _of_model(model: Model, levels: list[float]) -> ModelProto:
 
 def _mean_logits(committee: Committee, x: Value) -> Value:
     each = (logits(network.parameters, x).astype(np.float64) for network in committee.networks)
-    return reduce(add, map(mul, each, committee.weights.tolist()))
+    return reduce(add, map(mul, each, committee.weights.tolist(), strict=True))
 
 
 def _quantiles(model: Model, x: Value, output: Value, levels: list[float]) -> list[Value]:

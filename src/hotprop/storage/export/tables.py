@@ -73,7 +73,7 @@ class _GraphValues:
             x = self._matrix.columns(columns).astype(np.float64)
         else:
             x = np.hstack(list(map(self._quantity, columns)))
-        self.refusal = self.refusal + np.where(abs(x) == np.inf, np.nan, 0.0).reduced("ReduceSum")  # type: ignore[attr-defined]
+        self.refusal = self.refusal + np.where(abs(x) == np.inf, np.nan, 0.0).reduced("ReduceSum")
         return x
 
     def codes(self, at: int, table: Mapping[str, int]) -> Value:

@@ -1,7 +1,5 @@
 """Typed addresses: how generated code reads and writes."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from llvmlite import ir

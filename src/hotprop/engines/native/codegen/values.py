@@ -1,7 +1,5 @@
 """LLVM values with Python's operators. Using one writes an instruction into the function being built."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
