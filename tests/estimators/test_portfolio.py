@@ -16,6 +16,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from storage.subjects import assert_agrees, exported
 
 import hotprop
+from hotprop.ensemble import curve_starts
 from hotprop.ensemble.blending import Blend
 from hotprop.ensemble.calibration import Scorer
 from hotprop.formulas.tasks import find_task
@@ -299,3 +300,25 @@ def test_a_category_that_decides_the_whole_row_is_learned(settings, has_second_c
     y = means[levels] + 0.3 * random.normal(size=5000)
     model = hotprop.Regressor(random_state=0, **settings).fit(X[:4000], y[:4000])
     assert np.std(model.predict(X[4000:]) - y[4000:]) < 0.4
+
+
+def test_a_stepped_curve_starts_at_the_thresholds_that_decide_the_target():
+    random = np.random.default_rng(0)
+    positions = random.uniform(0, 39, (3000, 3)).round()
+    y = (positions[:, :1] > 30) & (positions[:, 1:2] <= 7)
+    first, second, idle = curve_starts.steps(positions, [40, 40, 40], y.astype(float))
+    assert (first[:, 0].argmax(), second[:, 0].argmax()) == (31, 8)
+    assert idle.max() < 0.1 * min(first.max(), second.max())
+
+
+def test_curves_of_a_constant_target_start_flat():
+    (rises,) = curve_starts.steps(np.arange(40.0)[:, None] % 3, [3], np.ones((40, 1)))
+    assert_array_equal(rises, np.zeros((3, 4)))
+
+
+def test_a_rare_class_that_follows_thresholds_is_learned_by_the_stepped_kind():
+    X = np.random.default_rng(0).lognormal(size=(6000, 6))
+    y = (X[:, 0] > 2.5) & (X[:, 1] < 0.7)
+    model = hotprop.Classifier(random_state=0).fit(X[:2000], y[:2000])
+    assert any("stepped" in kind for kind, _, _ in model.model_.blend)
+    assert log_loss(y[2000:], model.predict_proba(X[2000:])) < 0.012

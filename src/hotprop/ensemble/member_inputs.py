@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hotprop.encoding.bags import dense_part, with_bag
 from hotprop.encoding.table import TableEncoding
 from hotprop.encoding.target_statistics import TargetStatistics
 from hotprop.engines.contract import Examples, Inputs
-from hotprop.ensemble import screening
+from hotprop.ensemble import curve_starts, screening
 from hotprop.ensemble.copies import row_hashes
 from hotprop.ensemble.level_means import PARTS, LevelSums, choose_tables
 from hotprop.formulas import Array, Floats
@@ -32,6 +32,7 @@ class Reading:
     """What a kind of member reads, beside the plain inputs."""
 
     curves: bool = True
+    start: Literal["flat", "waves", "steps"] = "flat"  # of the curves
     statistics: bool = True
     all_vectors: bool = False  # even for categories that have few rows for each level
     screened: bool = False
@@ -151,6 +152,22 @@ class MemberInputs:
             self._whitening if reading.whitened else None,
         )
 
+    def start_curves(self, network: Network, reading: Reading, rows: Array, seed: int) -> None:
+        embedding = network.architecture.embedding
+        assert embedding and embedding.selection
+        column, start, size = (each[embedding.tables.ordered > 0].tolist() for each in embedding.tables[:3])
+        if reading.start == "flat" or not column:
+            return
+        random = np.random.default_rng([seed, 2])
+        if reading.start == "waves":
+            curves = [curve_starts.waves(knots, random) for knots in size]
+        else:
+            rows, y = self._sample(rows, curve_starts.MAX_CELLS // len(column), random)
+            positions = self._dense[np.ix_(rows, np.take(embedding.selection.columns, column))]
+            curves = curve_starts.steps(positions, size, y)
+        for first, rises in zip(start, curves, strict=True):
+            network.parameters.named["tables"][first : first + len(rises)] = rises
+
     def final_encoding(self) -> TableEncoding:
         """New rows get the statistics of all the rows."""
         if not self._statistics:
@@ -184,17 +201,21 @@ class MemberInputs:
     def _column_gains(self, fold: int, rows: Array) -> Floats:
         """For each column of the table. Roots, since a strong column would hide the use of the weaker."""
         if fold not in self._gains:
-            _, targets, weights = self._examples
             random = np.random.default_rng(fold)
-            chances = None if weights is None else weights[rows] / weights[rows].sum(dtype=np.float64)
-            rows = random.choice(rows, min(len(rows), screening.MAX_ROWS), replace=False, p=chances)
-            y = self._task.target_rows(targets[rows], self._outputs)
+            rows, y = self._sample(rows, screening.MAX_ROWS, random)
             gains = screening.input_gains(self._dense[rows, : self._all.values], y, random)
             origins = self._encoding.origins[: len(gains)]
             by_column = np.sqrt(np.bincount(origins, gains, len(self._encoding.columns)))
             by_column[origins] += 1e-9  # so that columns with plain inputs come first
             self._gains[fold] = by_column
         return self._gains[fold]
+
+    def _sample(self, rows: Array, most: int, random: np.random.Generator) -> tuple[Array, Floats]:
+        """Some of those rows, and their targets with a column for each output."""
+        _, targets, weights = self._examples
+        chances = None if weights is None else weights[rows] / weights[rows].sum(dtype=np.float64)
+        rows = random.choice(rows, min(len(rows), most), replace=False, p=chances)
+        return rows, self._task.target_rows(targets[rows], self._outputs)
 
     @cached_property
     def _statistics(self) -> TargetStatistics | None:

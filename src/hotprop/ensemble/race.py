@@ -77,6 +77,10 @@ class RaceTrack(Protocol):
     teams: list[Team]  # all that have a member
     was_interrupted: bool
 
+    @property
+    def row_worth(self) -> float:
+        """What a held-out row tells, from 0 to 1. It is less where nearly all rows have one label."""
+
     def train(self, teams: list[Team], folds: list[int], share_of_time: float) -> None:
         """Give each team a member on those folds, and a selection. A team that diverges loses its members."""
 
@@ -120,7 +124,8 @@ def _raced(portfolio: Portfolio, track: RaceTrack) -> list[Team]:
     folds = list(range(portfolio.members))
     cover = folds[::2] if len(folds) > 2 else folds  # neighbouring folds overlap
     order = cover + [at for at in folds if at not in cover]
-    enough = 1 + int(np.searchsorted(np.cumsum([track.held_rows[at] for at in cover]), portfolio.race_rows))
+    held = track.row_worth * np.cumsum([track.held_rows[at] for at in cover])
+    enough = 1 + int(np.searchsorted(held, portfolio.race_rows))
     heats = cover[: min(enough, portfolio.race_folds)]
     teams = list(map(Team, portfolio.candidates))
     if teams[0].candidate.networks:

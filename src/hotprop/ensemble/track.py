@@ -25,6 +25,7 @@ PRODUCTS_A_ROW = 3000  # what gathering a row and its loss cost, beside the laye
 PRODUCTS_A_SECOND = 5e9  # of the forward pass, on one core; a guess until some member has been timed
 MAX_SNAPSHOT_CELLS = 4_000_000  # of one member's weights, in all its snapshots
 MIN_SNAPSHOTS = 4
+RARE_VARIANCE = 0.1  # of the labels; below it, a class is so rare that its few rows decide a race
 
 
 @dataclass
@@ -48,6 +49,13 @@ class Track:
         self._timed = [0.0, 0.0]  # work, and the seconds that it took
         self._error: DivergenceError | None = None
         self.teams: list[Team] = []
+
+    @property
+    def row_worth(self) -> float:
+        if not self.task.is_classification:
+            return 1.0
+        shares = self.task.output(self.centre[np.newaxis])
+        return min(float(np.sum(shares * (1 - shares))) / RARE_VARIANCE, 1.0)
 
     def enter(self, teams: list[Team], spares: list[Team], folds: list[int], share_of_time: float) -> None:
         if self.deadline == math.inf:
@@ -112,11 +120,12 @@ class Track:
                 )
             recipe = candidate.recipe(embedding)
             seed = self._seeds[fold]
-            network = (
-                candidate.networks[len(team.jobs)]
-                if candidate.networks
-                else recipe.new_network(self.task, self.centre, seed)
-            )
+            if candidate.networks:
+                network = candidate.networks[len(team.jobs)]
+            else:
+                network = recipe.new_network(self.task, self.centre, seed)
+                if self.inputs and candidate.reading:
+                    self.inputs.start_curves(network, candidate.reading, rows, seed)
             snapshots = int(
                 np.clip(MAX_SNAPSHOT_CELLS // network.architecture.size, MIN_SNAPSHOTS, SNAPSHOTS)
             )

@@ -75,6 +75,17 @@ SHALLOW = Kind(
     table_rate=4,
     table_decay=6,
 )
+STEPPED = replace(
+    SHALLOW,
+    name="stepped",
+    label_smoothing=0.0001,
+    rate=0.7,
+    decay=1,
+    table_rate=0.3,
+    table_decay=0.5,
+    reading=Reading(start="steps"),
+)
+WAVY = replace(DEEP, name="wavy", table_decay=2, reading=Reading(start="waves"))
 SCREENED = Kind(
     "screened",
     label_smoothing=0.002,
@@ -97,7 +108,7 @@ TEXT = Kind("text", (64, 64), epochs=4, min_steps=200, dropout=0.1, reading=Read
 # The pilot that chooses a regression's loss.
 QUICK = Kind("quick", (48, 48), epochs=4, min_steps=200, rate=2, scale_rate=3, scale_decay=1, table_decay=5)
 
-KINDS = (STANDARD, DEEP, SMOOTH, SHALLOW, RELU, SCREENED, WHITENED, LINEAR, TEXT, LINEAR_TEXT)
+KINDS = (STANDARD, DEEP, SMOOTH, SHALLOW, RELU, STEPPED, WAVY, SCREENED, WHITENED, LINEAR, TEXT, LINEAR_TEXT)
 
 
 class Effort(NamedTuple):
@@ -114,7 +125,7 @@ class Effort(NamedTuple):
 def _variants(count: int) -> tuple[Kind, ...]:
     """The usual kinds with settings drawn at random, always the same."""
     random = np.random.default_rng(0)
-    usual = (DEEP, STANDARD, SMOOTH, WHITENED, RELU, SCREENED, SHALLOW, TEXT)
+    usual = (WAVY, STEPPED, DEEP, STANDARD, SMOOTH, WHITENED, RELU, SCREENED, SHALLOW, TEXT)
 
     def variant(number: int) -> Kind:
         kind = usual[number % len(usual)]
@@ -153,13 +164,13 @@ EFFORTS = {
         KINDS, members=(10, 8), max_kinds=4, race_rows=1200, race_folds=3, lengthenings=1, spread_members=4
     ),
     "best": Effort(
-        KINDS + _VARIANTS[:15],
+        (*KINDS, WAVY.longer(), STEPPED.longer(), *_VARIANTS[:10]),
         members=(20, 12),
         max_kinds=8,
         race_rows=2500,
         race_folds=8,
         lengthenings=2,
         spread_members=5,
-        spares=_VARIANTS[15:],
+        spares=_VARIANTS[10:],
     ),
 }

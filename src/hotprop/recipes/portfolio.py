@@ -165,6 +165,8 @@ class TableRecipes:
         embedding = self.encoding.embedding
         if reading.bag_width or not self._has_dense:
             return bool(reading.bag_width and self._bag_size)
+        if reading.start != "flat":
+            return any(lookup.ordered for lookup in embedding.lookups)
         if reading.screened:
             return embedding.values >= MIN_SCREENED_INPUTS and not self.encoding.is_sparse
         if reading.whitened:

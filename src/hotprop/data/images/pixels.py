@@ -49,7 +49,7 @@ def from_unit(unit: Pixels, levels: Range, dtype: str) -> Pixels:
     """The way back from `to_unit`. The ONNX export runs both."""
     low, high = levels
     pixels = unit * (high - low) + low
-    converted: Array = (np.clip(np.rint(pixels), 0, 255) if dtype == "uint8" else pixels).astype(dtype)
+    converted: Pixels = (np.clip(np.rint(pixels), 0, 255) if dtype == "uint8" else pixels).astype(dtype)
     return converted
 
 
