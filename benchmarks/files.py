@@ -25,7 +25,7 @@ def tables(rows):
     mixed = numbers[:, :4].with_columns(
         count=random.integers(0, 1000, rows),
         city=pl.Series(["Oslo", "Lima", "Zürich", "Accra"])[random.integers(0, 4, rows)],
-        day=np.datetime64("2020-01-01") + random.integers(0, 1500, rows),
+        day=np.datetime64("2020-01-01") + random.integers(0, 1500, rows).astype("timedelta64[D]"),
         member=random.random(rows) < 0.5,
         gappy=pl.Series(random.normal(size=rows).round(3)).scatter(np.arange(0, rows, 10), None),
     )
