@@ -27,7 +27,8 @@ from hotprop.encoding.roles import (
 )
 from hotprop.encoding.schema import Column, Schema
 from hotprop.encoding.survey import Survey
-from hotprop.encoding.targets import MAX_OUTPUTS, TargetEncoding
+from hotprop.encoding.target_columns import MAX_OUTPUTS
+from hotprop.encoding.targets import TargetEncoding
 from hotprop.errors import DataError, SettingError, ShapeError
 from hotprop.formulas import Array, Floats
 from hotprop.grammar import Locale, tidy

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from hotprop.checks import is_sparse
-from hotprop.data.cells import Text, as_text, from_numpy
-from hotprop.data.frames import as_chunk
 from hotprop.encoding.bounds import UNBOUNDED, bounds_of
-from hotprop.encoding.labels import class_indices, usual_spellings
-from hotprop.encoding.levels import SpellingCounts
 from hotprop.encoding.outliers import tamed
 from hotprop.encoding.positive import plainly_positive
-from hotprop.encoding.roles import read_numbers
-from hotprop.encoding.survey import Survey
-from hotprop.errors import HotpropError, LabelError, SettingError, ShapeError, require
+from hotprop.encoding.target_columns import (
+    MAX_OUTPUTS,
+    column_classes,
+    column_indices,
+    column_numbers,
+    column_titles,
+    label_pair,
+    read_columns,
+)
+from hotprop.errors import LabelError, SettingError, ShapeError, require
 from hotprop.formulas import Array, Floats, Value
 from hotprop.formulas.losses import Loss, mean_and_spread
 from hotprop.formulas.metrics import Decision
 from hotprop.formulas.tasks import Regression, Task, find_task
-
-MAX_OUTPUTS = 10_000  # classes, labels or numeric targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +44,13 @@ class TargetEncoding:
 
     @classmethod
     def fit(cls, y: Any, is_classification: bool) -> TargetEncoding:
-        columns, names, is_flat = _read(y)
+        columns, names, is_flat = read_columns(y)
         if not is_classification:
-            return cls(find_task("regression"), names, is_flat).scaled_for(_numbers(columns, names))
+            return cls(find_task("regression"), names, is_flat).scaled_for(column_numbers(columns, names))
         is_declared = str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum"))
         classes = [
-            _classes(*pair, is_declared) for pair in zip(columns, _titles(names, len(columns)), strict=True)
+            column_classes(*pair, is_declared)
+            for pair in zip(columns, column_titles(names, len(columns)), strict=True)
         ]
         return cls.of_classes(classes, names, is_flat, len(columns[0]))
 
@@ -57,7 +58,7 @@ class TargetEncoding:
     def of_classes(
         cls, classes: Sequence[Array], names: tuple[str, ...] | None, is_flat: bool, rows: int
     ) -> TargetEncoding:
-        titles = _titles(names, len(classes))
+        titles = column_titles(names, len(classes))
         for each, title in zip(classes, titles, strict=True):
             if len(each) > MAX_OUTPUTS:
                 raise LabelError(
@@ -66,7 +67,7 @@ class TargetEncoding:
                 )
         if len(classes) > 1:
             return cls(
-                find_task("multilabel"), names, is_flat, tuple(map(_pair, classes, titles, strict=True))
+                find_task("multilabel"), names, is_flat, tuple(map(label_pair, classes, titles, strict=True))
             )
         if len(classes[0]) < 2:
             found = f"only one class, {classes[0].tolist()[0]!r}," if len(classes[0]) else "no class"
@@ -174,7 +175,7 @@ class TargetEncoding:
     @property
     def titles(self) -> list[str]:
         """What a message calls each column of y."""
-        return _titles(self.names, self.columns)
+        return column_titles(self.names, self.columns)
 
     @property
     def columns(self) -> int:
@@ -187,14 +188,14 @@ class TargetEncoding:
 
     def y_true(self, y: Any) -> Array:
         """y with a row an example: the numbers themselves, or each label's index among its classes."""
-        columns, names, _ = _read(y)
+        columns, names, _ = read_columns(y)
         if len(columns) != self.columns:
             raise ShapeError(f"y has {len(columns)} columns, but the model predicts {self.columns}.")
         if names and self.names and names != self.names and sorted(names) == sorted(self.names):
             columns = [columns[names.index(name)] for name in self.names]
         if not self.classes:
-            return _numbers(columns, self.names)
-        return np.column_stack(list(map(_indices, columns, self.classes, self.titles, strict=True)))
+            return column_numbers(columns, self.names)
+        return np.column_stack(list(map(column_indices, columns, self.classes, self.titles, strict=True)))
 
     def scaled(self, y_true: Array) -> Floats:
         """What the network is trained on."""
@@ -257,159 +258,9 @@ class TargetEncoding:
 
     def _index_of(self, label: Any) -> int:
         try:
-            return int(_indices(np.array([label], object), self.classes[0], "")[0])
+            return int(column_indices(np.array([label], object), self.classes[0], "")[0])
         except LabelError:
             first, second = self.classes[0].tolist()
             raise SettingError(
                 f"`pos_label` is {label!r}, but the classes are {first!r} and {second!r}."
             ) from None
-
-
-def _read(y: Any) -> tuple[list[Array], tuple[str, ...] | None, bool]:
-    """y's columns, their names if they have any, and whether y has one axis."""
-    if y is None:
-        raise LabelError("This model requires y to be passed, but the target y is None.")
-    if isinstance(y, str):
-        raise LabelError(
-            f"y is the name {y!r}, which only a TableFiles takes. Pass the column itself, and drop it from X."
-        )
-    shape: tuple[int, ...] = getattr(y, "shape", ())
-    if len(shape) == 2 and shape[1] > MAX_OUTPUTS:
-        raise LabelError(
-            f"y has {shape[1]:,} columns; the limit is {MAX_OUTPUTS:,}. Fit a model for each group of them."
-        )
-    names: tuple[str, ...] | None
-    labels = getattr(y, "column_names", getattr(y, "columns", None))
-    if labels is not None:
-        columns = [np.asarray(y[label]) for label in labels]
-        names = tuple(map(str, labels))
-        is_flat = False
-    else:
-        array = y.toarray() if is_sparse(y) else _as_array(y)
-        if array.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy would have spelt a gap as "nan"
-            refuse_gaps(np.array(y, object).ravel(), "y")
-        if array.ndim not in (1, 2):
-            raise ShapeError(f"y has shape {array.shape}, but needs a row an example and at most two axes.")
-        name = getattr(y, "name", None)
-        is_flat = array.ndim == 1
-        columns = [array] if is_flat else list(array.T)
-        names = (str(name),) if name and len(columns) == 1 else None
-    if not (columns and len(columns[0])):
-        raise ShapeError("y has 0 sample(s) or no columns, while a minimum of 1 is required.")
-    for column, title in zip(columns, _titles(names, len(columns)), strict=True):
-        if column.dtype.kind == "c":
-            raise LabelError("Complex data not supported.")
-        refuse_gaps(column, title)
-    return columns, names, is_flat
-
-
-def _as_array(y: Any) -> Array:
-    if np.ma.is_masked(y):
-        return np.where(y.mask, np.array(None), y.data)
-    try:
-        return np.asarray(y)
-    except ValueError:  # rows of several lengths
-        return np.fromiter(y, object)
-
-
-def _titles(names: tuple[str, ...] | None, count: int) -> list[str]:
-    """What a message calls each column of y."""
-    if names:
-        return [f"The target {name!r}" for name in names]
-    return [f"Column {at} of y" for at in range(count)] if count > 1 else ["y"]
-
-
-def _is_gap(value: object) -> bool:
-    return value is None or str(value == value) != "True"  # NaN is not itself, and pandas's NA won't say
-
-
-def refuse_gaps(column: Array, title: str) -> None:
-    if column.dtype.kind in "fMm":
-        wrong = ~np.isfinite(column)
-    elif column.dtype.kind == "O":
-        if isinstance(column[0], list | set | dict | np.ndarray):
-            raise LabelError(
-                f"{title} holds a collection in each row. For several labels a row, give a column of "
-                "0 and 1 for each label, as sklearn.preprocessing.MultiLabelBinarizer does."
-            )
-        wrong = np.array(list(map(_is_gap, column if any(map(_is_gap, set(column))) else ())), bool)
-    else:
-        return
-    if wrong.any():
-        row = int(wrong.argmax())
-        raise LabelError(
-            f"{title} is {column[row]} at row {row}. It can't be missing, NaN or infinite: "
-            f"drop such rows (there are {wrong.sum()}), or fill them in."
-        )
-
-
-def _numbers(columns: list[Array], names: tuple[str, ...] | None) -> Floats:
-    values = np.empty((len(columns[0]), len(columns)))
-    for at, (column, title) in enumerate(zip(columns, _titles(names, len(columns)), strict=True)):
-        try:
-            if column.dtype.kind in "Mm":
-                raise ValueError("it holds dates or durations")
-            values[:, at] = column if column.dtype.kind in "biuf" else _parsed(column)
-        except (TypeError, ValueError) as error:
-            raise LabelError(
-                f"{title} must hold numbers for regression, but {error}. "
-                "To predict classes, use a classifier."
-            ) from None
-        refuse_gaps(values[:, at], title)
-    return values
-
-
-def _parsed(column: Array) -> Floats:
-    chunk = as_chunk(column[:, np.newaxis])._replace(names=["y"])
-    try:
-        return read_numbers(chunk, 0, Survey([chunk]).column(0, "number"), "value of")
-    except HotpropError as error:
-        raise ValueError(f"in {str(error)[0].lower()}{str(error)[1:-1]}") from None
-
-
-def _classes(column: Array, title: str, is_declared: bool) -> Array:
-    classes = np.fromiter(set(column), object) if column.dtype.kind == "O" else np.unique(column)
-    if len(classes) <= MAX_OUTPUTS and not is_declared and all(isinstance(label, str) for label in classes):
-        counts = SpellingCounts()
-        counts.add(as_text(from_numpy(column)))
-        usual = set(usual_spellings(counts))
-        classes = classes[[label in usual for label in classes.tolist()]]
-    try:
-        classes = np.sort(classes) if len(classes) <= MAX_OUTPUTS else classes
-    except TypeError:
-        raise LabelError(
-            f"Unknown label type: {title} mixes kinds of value, such as text and numbers."
-        ) from None
-    values = np.array(classes.tolist()) if classes.dtype.kind == "O" else classes
-    if values.dtype.kind == "f" and (values != np.floor(values)).any():
-        raise LabelError(
-            f"Unknown label type: continuous. {title} holds fractions; to predict numbers, use a regressor."
-        )
-    return values if values.dtype.kind in "biuf" else classes
-
-
-def _pair(classes: Array, title: str) -> Array:
-    """One label of a multilabel task: off, then on. A label may well never be on."""
-    if len(classes) == 2:
-        return classes
-    if len(classes) == 1 and classes[0] in (0, 1):
-        return np.array([0, 1], classes.dtype)
-    raise LabelError(
-        f"{title} has {len(classes)} different values, but with several columns each must be a "
-        "yes-or-no label. Fit a classifier for each column instead."
-    )
-
-
-def _indices(column: Array, classes: Array, title: str) -> Array:
-    if column.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
-        indices = np.minimum(classes.searchsorted(column), len(classes) - 1)
-        indices[classes[indices] != column] = -1
-    else:
-        places = {label: index for index, label in enumerate(classes.tolist())}
-        indices = np.array([places.get(label, -1) for label in column.tolist()])
-    if len(missed := np.flatnonzero(indices < 0)):
-        spellings, codes = np.unique([str(label) for label in column[missed].tolist()], return_inverse=True)
-        others = Text([*spellings.tolist(), str(classes.tolist()[0])], np.full(len(column), len(spellings)))
-        others.codes[missed] = codes
-        indices[missed] = class_indices(others, classes, lambda row: f"{title} at row {row}:")[missed]
-    return indices

@@ -12,7 +12,7 @@ import numpy as np
 from hotprop.data.frames import as_chunk
 from hotprop.encoding.roles import read_times
 from hotprop.encoding.survey import infer_schema
-from hotprop.encoding.targets import refuse_gaps
+from hotprop.encoding.target_columns import refuse_gaps
 from hotprop.errors import DataError, ShapeError
 from hotprop.formulas import Array
 from hotprop.wording import warn
