@@ -8,9 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from hotprop.cli import commands
 from hotprop.cli.arguments import build_parser
-from hotprop.cli.console import say
 from hotprop.errors import HotpropError, HotpropWarning
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141  # the last two as a shell reports SIGINT and SIGPIPE
@@ -24,29 +22,37 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = build_parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
+        from hotprop.cli import commands  # only now, since --help has exited by here
+
         with warnings.catch_warnings():
             warnings.simplefilter("default", HotpropWarning)
-            warnings.showwarning = lambda message, *details: say(f"Warning: {message}")
+            warnings.showwarning = lambda message, *details: _say(f"Warning: {message}")
             arguments = vars(args)
             getattr(commands, arguments.pop("command"))(**arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        say("Interrupted.")
+        _say("Interrupted.")
         return INTERRUPTED
     except BrokenPipeError:
         _discard_output()
         return PIPE_CLOSED
     except MemoryError:
-        say("Error: Out of memory. Train a large table with --stream, or use fewer rows or smaller images.")
+        _say("Error: Out of memory. Train a large table with --stream, or use fewer rows or smaller images.")
         return FAILED
     except OSError as error:
         reason = f"{error.strerror}." if error.strerror else error
-        say(f"Error: {error.filename}: {reason}" if error.filename else f"Error: {reason}")
+        _say(f"Error: {error.filename}: {reason}" if error.filename else f"Error: {reason}")
         return FAILED
     except (HotpropError, ImportError) as error:
-        say(f"Error: {error}")
+        _say(f"Error: {error}")
         return FAILED
     return 0
+
+
+def _say(text: str) -> None:
+    from hotprop.cli.console import say
+
+    say(text)
 
 
 def _start_quickly() -> None:

@@ -3,10 +3,13 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, RawDescriptionHelpFormatter
 from pathlib import Path
-from typing import NoReturn
 
 from hotprop import __version__
 from hotprop.wording import printable
+
+TYPE_CHECKING = False  # importing typing would add a fifteenth to the time of --help
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _EXAMPLES = """examples:
   hotprop demo
