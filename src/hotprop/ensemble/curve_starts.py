@@ -27,11 +27,11 @@ def steps(positions: Floats, knots: list[int], y: Floats) -> list[Floats]:
     """Each of a curve's outputs steps up at one of the knots where boosted trees gain most by splitting."""
     gains = _split_gains(np.rint(positions).astype(np.intp), max(knots), y)
     heights = STEP_HEIGHT * (gains / (gains.max() or 1)) ** STEP_POWER
-    curves = [np.zeros((count, TABLE_WIDTH)) for count in knots]
+    curves: list[Floats] = [np.zeros((count, TABLE_WIDTH)) for count in knots]
     for rises, own in zip(curves, heights, strict=True):
         best = np.argsort(-own[: len(rises) - 1], kind="stable")[:TABLE_WIDTH]
         rises[best + 1, np.arange(len(best))] = own[best]
-    return list(curves)
+    return curves
 
 
 def _split_gains(bins: Array, width: int, y: Floats) -> Floats:

@@ -153,10 +153,15 @@ class MemberInputs:
         )
 
     def start_curves(self, network: Network, reading: Reading, rows: Array, seed: int) -> None:
+        if reading.start == "flat":
+            return
         embedding = network.architecture.embedding
         assert embedding and embedding.selection
-        column, start, size = (each[embedding.tables.ordered > 0].tolist() for each in embedding.tables[:3])
-        if reading.start == "flat" or not column:
+        tables = embedding.tables
+        column, start, size = (
+            each[tables.ordered > 0].tolist() for each in (tables.column, tables.start, tables.size)
+        )
+        if not column:
             return
         random = np.random.default_rng([seed, 2])
         if reading.start == "waves":
