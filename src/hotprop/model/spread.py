@@ -1,4 +1,4 @@
-"""A distribution for each row of a regression: a learned spread, conformalised on held-out rows."""
+"""A distribution for each row of a regression: a learned spread, calibrated on held-out rows."""
 
 import math
 from collections.abc import Callable, Sequence
