@@ -20,6 +20,7 @@ import hotprop
 from hotprop.cores import usable_cores
 
 NETWORKS = [[784, 128, 10], [16, 64, 64, 3], [54, 256, 256, 256, 7]]
+ROWS = [1, 8, 32, 100, 300, 1000, 10_000]
 
 
 def onnx_predictor(net, threads):
@@ -91,11 +92,11 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print("Microseconds a call of predict_proba\n")
-    compare(NETWORKS, [1, 10_000])
+    compare(NETWORKS, ROWS)
     if options.random:
         random = np.random.default_rng(options.seed)
         print(f"Drawn at random, with --seed {options.seed}\n")
-        compare([random_workload(random).widths for _ in range(options.random)], [1, 8, 100, 10_000])
+        compare([random_workload(random).widths for _ in range(options.random)], ROWS)
     time_an_estimator()
 
 

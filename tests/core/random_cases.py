@@ -147,7 +147,8 @@ def treat_small_as_large(monkeypatch):
     monkeypatch.setattr(input_layout, "MIN_SPARSE_COLUMNS", 1)
     monkeypatch.setattr(input_layout, "MIN_ROWS_TO_SAMPLE", input_layout.ROWS_SAMPLED)
     monkeypatch.setattr(input_layout, "SPARSE_PACKING_COST", 0)
-    monkeypatch.setattr(prediction, "PRODUCTS_PER_THREAD", 1)
+    monkeypatch.setattr(prediction, "PRODUCTS_PER_HELPER", 1)
+    monkeypatch.setattr(prediction, "PRODUCTS_PER_PARTNER", 1)
     monkeypatch.setattr(prediction, "PRODUCTS_PER_CALL", 10**5)
 
 

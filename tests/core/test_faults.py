@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,7 +18,9 @@ from numpy.testing import assert_array_equal
 import hotprop
 from hotprop.cores import usable_cores
 from hotprop.engines import native
+from hotprop.engines.native import workers
 from hotprop.engines.native.codegen import compiler, store
+from hotprop.engines.native.kernels import handover
 from hotprop.files import replacing
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
@@ -92,6 +95,7 @@ def test_more_threads_than_cores():
 
 def test_a_thread_that_cannot_start_releases_the_others(monkeypatch):
     net, X, y = problem()
+    workers.dismiss_workers()
     before, start, running = net.parameters.flat.copy(), threading.Thread.start, threading.active_count()
 
     def start_only_one(thread):
@@ -102,8 +106,41 @@ def test_a_thread_that_cannot_start_releases_the_others(monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", start_only_one)
     with pytest.raises(RuntimeError, match="can't start"):
         hotprop.train(net, X, y, threads=3)
+    workers.dismiss_workers()
     assert threading.active_count() == running
     assert_array_equal(net.parameters.flat, before)
+
+
+def test_workers_are_reused_and_then_sleep():
+    net, X, y = problem(widths=(100, 300, 10), rows=500)
+    trained(net, X, y, threads=3)
+    running = threading.enumerate()
+    for _ in range(20):
+        trained(net, X, y, threads=3, epochs=1)
+        net.logits(X, threads=3)
+    assert threading.enumerate() == running
+    pool = workers._pools[os.getpid()]
+    for _ in range(1000):
+        if states := {worker._mailbox.state for worker in pool._idle} - {handover.ASLEEP}:
+            time.sleep(0.01)
+    assert len(pool._idle) >= 2
+    assert not states
+
+
+@posix
+def test_a_fork_meets_no_worker_and_both_sides_start_their_own():
+    code = """
+        import os, threading, numpy as np, hotprop
+        net, X = hotprop.Network([900, 900, 1], "regression", seed=0), np.ones((16, 900))
+        before, seen = net.predict(X, threads=2), [threading.active_count()]
+        os.register_at_fork(after_in_parent=lambda: seen.append(threading.active_count()))
+        child = os.fork()
+        is_same = (net.predict(X, threads=2) == before).all()
+        if child == 0:
+            os._exit(int(not is_same))
+        print(seen, is_same, os.waitpid(child, 0)[1])
+    """
+    assert output_of(start_python(code)) == "[2, 1] True 0"
 
 
 def test_the_default_thread_count_respects_joblibs_limit(monkeypatch):

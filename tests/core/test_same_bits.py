@@ -80,7 +80,8 @@ def test_a_row_is_predicted_the_same_alone_or_in_any_batch(task, isa):
     net, X, _ = problem(task, (33, 70, 17, 5), "silu", rows=200)
     ask = net.predict if task == "regression" else net.predict_proba
     together = ask(X)
-    for size in (1, 7, 97):
+    assert_array_equal(net.frozen().logits(X), net.logits(X))
+    for size in (1, 3, 7, 13, 17, 97):
         assert_array_equal(np.concatenate([ask(X[at : at + size]) for at in range(0, 200, size)]), together)
     assert_array_equal(net.forward(X).output.reshape(together.shape), together)
 
@@ -102,6 +103,15 @@ def test_one_row_sees_weights_that_have_just_changed():
     net.logits(X[:1])
     net.weights[0][:] *= 2
     assert_array_equal(net.logits(X[:1]), net.frozen().logits(X)[:1])
+
+
+@pytest.mark.parametrize("rows", [1, 3, 8, 15, 40])
+def test_few_rows_of_a_large_network_on_any_threads(rows, isa):
+    net, X, _ = problem(widths=(1001, 1500, 70, 3), rows=rows)
+    alone = net.logits(X, threads=1)
+    for each in (net, net.frozen()):
+        for threads in (2, 3):
+            assert_array_equal(each.logits(X, threads=threads), alone)
 
 
 def test_prediction_on_any_threads_and_in_several_calls(monkeypatch):

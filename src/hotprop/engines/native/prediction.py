@@ -1,70 +1,31 @@
 """Prediction: a few rows at a time go through every layer, so that activations never leave the cache."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from hotprop.cores import threads_for
 from hotprop.engines.contract import Inputs, NotFiniteError
-from hotprop.engines.native.arena import Address, Arena, MatrixRef, SharedArena, matrix_ref
+from hotprop.engines.native.arena import Arena, SharedArena
 from hotprop.engines.native.codegen.target import current_target
-from hotprop.engines.native.forward import IDENTITY, ForwardPlan, base_settings
+from hotprop.engines.native.forward import IDENTITY, base_settings
 from hotprop.engines.native.input_layout import InputLayout, set_inputs
-from hotprop.engines.native.kernels import layers
 from hotprop.engines.native.kernels.calling import Run
 from hotprop.engines.native.kernels.outputs import add_logits, store_outputs
+from hotprop.engines.native.passes import Pass
 from hotprop.engines.native.program import Program, run_from_queue
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Parameters, Trace
-from hotprop.formulas.tracing import Graph
 
-PRODUCTS_PER_THREAD = 12_000_000  # about twice the work that starting one costs
+PRODUCTS_PER_HELPER = 400_000  # about 10 µs, or twice what waking one costs the caller
+PRODUCTS_PER_PARTNER = 1_000_000  # in a small batch, whose threads wait for each other to wake
+ROWS_A_READ = 3  # reading the weights takes as long as multiplying them by this many rows
 PRODUCTS_PER_CALL = 10**10  # about 100 ms, after which Python looks for Ctrl-C
 TILE_ROWS = 96
-# Small batches are rounded up to three sizes, so that few plans serve them all.
-PADDED_ROWS = {count: next(size for size in (1, 4, 16) if size >= count) for count in range(1, 17)}
-
-
-class _Pass(ForwardPlan):
-    """One network's forward pass. A pass of few rows can read the `public` arrays instead of `weights`."""
-
-    def __init__(
-        self,
-        program: Program,
-        weights: Weights,
-        rows: int,
-        layout: InputLayout,
-        public: Parameters | None,
-        gathered: MatrixRef | None,
-    ) -> None:
-        super().__init__(program, weights, rows, layout)
-        self.public = public
-        self.gathered = self.x
-        if not layout.in_place and self.x != gathered:
-            self.gather(self.x)
-        self.embed()
-        last = len(self.h) - 2
-        for layer, h in enumerate(self.h[1:]):
-            self.add_layer(layer, IDENTITY if layer == last else self.architecture.activation.graph, h)
-
-    def add_layer(self, layer: int, formula: Graph, out: MatrixRef) -> None:
-        if self.public is None:
-            self.layer(layer, formula, out, reads_inputs=self.layout.in_place and layer == 0)
-            return
-        weights = self.public.weights[layer]
-        self.program.call(
-            0,
-            layers.forward_unpacked,
-            rows=range(self.batch_size),
-            x=self.h[layer],
-            weights=matrix_ref(weights),
-            units=len(weights),
-            biases=Address(self.public.biases[layer].ctypes.data),
-            h=out,
-            formula=formula,
-            height=min(self.batch_size, self.program.target.registers // 4),
-        )
+# Small batches are rounded up to four sizes, so that few plans serve them all.
+PADDED_ROWS = {count: next(size for size in (1, 4, 8, 16) if size >= count) for count in range(1, 17)}
 
 
 class Forward:
@@ -82,17 +43,21 @@ class Forward:
         self._products = sum(each.products for each in architectures)
         self._settings = base_settings(self.architecture, 1)
         self._settings_address = self._settings.ctypes.data
-        self._passes: dict[tuple[InputLayout, bool, int], Program] = {}
+        self._programs = defaultdict[tuple[InputLayout, bool, bool], list[Program]](list)
 
-    def plan(self, rows: int, layout: InputLayout, logits: bool, public: Parameters | None = None) -> _Pass:
-        """One thread's program, as the last network's pass holds it."""
+    def plan(
+        self, rows: int, layout: InputLayout, logits: bool, public: Parameters | None = None, threads: int = 1
+    ) -> Pass:
+        """A program for one block of rows, as the last network's pass holds it."""
         architecture = self.architecture
         arena = (Arena if self._shares is None else SharedArena)(rows * 2 * sum(architecture.widths))
-        program = Program(self.weights[0].target, arena, 1)
+        program = Program(self.weights[0].target, arena, threads)
         total = gathered = None
         for number, weights in enumerate(self.weights):
-            own = _Pass(program, weights, rows, layout, public, gathered)
+            own = Pass(program, weights, rows, layout, gathered)
+            own.add_layers(public)
             gathered = own.gathered
+            program.stage()
             if self._shares is not None:
                 total = arena.matrix(rows, architecture.outputs, "total")
                 share = arena.copy_of(self._shares[number : number + 1].astype(np.float32), "share")
@@ -115,20 +80,32 @@ class Forward:
             scratch=own.lane_scratch(),
             formula=IDENTITY if logits else architecture.task.output_graph,
         )
+        program.end()
         return own
 
-    def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
+    def results(
+        self,
+        X: Inputs,
+        layout: InputLayout,
+        logits: bool,
+        threads: int | None,
+        public: Parameters | None = None,
+    ) -> Floats:
         count = X.shape[0]
-        layout = InputLayout.of(X, self.architecture)
-        threads = threads_for(count * self._products, PRODUCTS_PER_THREAD, threads)
-        programs = [self._program(layout, logits, thread) for thread in range(threads)]
-        size = min(TILE_ROWS, -(-count // threads)) or 1
+        target = self.weights[0].target
+        rows, grain = (target.panel_width, target.lanes) if public else (TILE_ROWS, 1)
+        threads = threads_for(count * self._products, PRODUCTS_PER_HELPER, threads)
+        size = _block_rows(count, threads, rows, grain)
+        threads = min(threads, -(-count // size)) or 1
+        programs = self._programs[layout, logits, public is None]
+        while len(programs) < threads:
+            programs.append(self.plan(rows, layout, logits, public).program)
         results = self.new_results(X)
         steps = range(-(-count // size))
         at_once = threads * (PRODUCTS_PER_CALL // (self._products * size) + 1)
         for start in steps[::at_once]:
             run = self.new_run(X, results, size)
-            run_from_queue(programs, run, steps[start : start + at_once])
+            run_from_queue(programs[:threads], run, steps[start : start + at_once])
             if run.not_finite:
                 raise NotFiniteError
         return results
@@ -143,7 +120,7 @@ class Forward:
         whole = self.plan(run.batch_size, layout, logits=False)
         sums = [whole.program.arena.matrix(run.batch_size, units, "z") for units in widths[1:]]
         for layer, matrix in enumerate(sums):
-            whole.add_layer(layer, IDENTITY, matrix)
+            whole.layer(layer, IDENTITY, matrix)
         whole.program.run(run)
         if run.not_finite:
             raise NotFiniteError
@@ -163,27 +140,30 @@ class Forward:
         run.steps = 1
         run.count = len(results)
         run.batch_size = batch_size
-        run.keep_alive = self, X, results
         set_inputs(X, run)
         return run
 
-    def _program(self, layout: InputLayout, logits: bool, thread: int) -> Program:
-        key = layout, logits, thread
-        if key not in self._passes:
-            self._passes[key] = self.plan(TILE_ROWS, layout, logits).program
-        return self._passes[key]
+
+def _block_rows(count: int, threads: int, most: int, grain: int) -> int:
+    """Rows for one step, so that each thread gets about as many steps."""
+    steps = threads * -(-count // (threads * most)) or 1
+    return grain * -(-count // (steps * grain)) or grain
 
 
 class _SmallBatch:
     """All is set up beforehand, so that a call copies the rows in, runs, and copies the answers out."""
 
-    def __init__(self, forward: Forward, X: Array, logits: bool, public: Parameters | None) -> None:
-        self.rows = np.empty((PADDED_ROWS[len(X)], X.shape[1]), X.dtype)
+    def __init__(
+        self, forward: Forward, X: Array, logits: bool, threads: int | None, public: Parameters | None
+    ) -> None:
+        rows = PADDED_ROWS[len(X)]
+        self.rows = np.empty((rows, X.shape[1]), X.dtype)
         self.results = forward.new_results(self.rows)
-        self.run = forward.new_run(self.rows, self.results, len(self.rows))
-        self.run.keep_alive = None  # it would make a cycle, and no other thread uses this run
-        self.program = forward.plan(len(self.rows), InputLayout(X.dtype), logits, public).program
-        self.call = self.program.prepared(0, self.run)
+        self.run = forward.new_run(self.rows, self.results, rows)
+        products = max(each.architecture.products for each in forward.weights)
+        threads = threads_for(products * max(rows, ROWS_A_READ), PRODUCTS_PER_PARTNER, threads)
+        self.program = forward.plan(rows, InputLayout(X.dtype), logits, public, threads).program
+        self.call = self.program.prepared(self.run)
 
 
 class _Workspace:
@@ -195,11 +175,12 @@ class _Workspace:
             *(Weights(each.architecture, target, arena) for each in parameters), shares=shares
         )
         self.is_current = False
-        # Weights that may have changed must be read again. For few rows, that is best done as they are used.
+        # Weights that may have changed must be read again, which is best done as they are used.
         first = parameters[0]
         is_public = shares is None and first.flat.flags.writeable and not first.architecture.embedding
         self.public = first if is_public else None
-        self.small_batches: dict[tuple[object, bool, int], _SmallBatch] = {}
+        self.max_small_rows = min(max(PADDED_ROWS), target.panel_width)
+        self.small_batches: dict[tuple[object, bool, int, int | None], _SmallBatch] = {}
 
     def loaded(self) -> Forward:
         if not self.is_current:
@@ -210,11 +191,14 @@ class _Workspace:
 
     def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
         count = X.shape[0]
-        if type(X) is not np.ndarray or count not in PADDED_ROWS:
-            return self.loaded().results(X, logits, threads)
-        batch = self.small_batches.get(key := (X.dtype, logits, PADDED_ROWS[count]))
+        if type(X) is not np.ndarray or not 0 < count <= self.max_small_rows:
+            layout = InputLayout.of(X, self.forward.architecture)
+            if self.public and not layout.max_nonzeros:
+                return self.forward.results(X, layout._replace(in_place=False), logits, threads, self.public)
+            return self.loaded().results(X, layout, logits, threads)
+        batch = self.small_batches.get(key := (X.dtype, logits, PADDED_ROWS[count], threads))
         if batch is None:
-            batch = self.small_batches[key] = _SmallBatch(self.forward, X, logits, self.public)
+            batch = self.small_batches[key] = _SmallBatch(self.forward, X, logits, threads, self.public)
         if self.public is None:
             self.loaded()
         batch.rows[:count] = X

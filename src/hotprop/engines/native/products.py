@@ -68,7 +68,7 @@ class Operands:
         """A panel's worth of one thread's own memory, which stays in its cache."""
         if (thread, number) not in self._scratches:
             target = self.program.target
-            size = (self.max_depth + 4 * target.lanes) * target.tile_vectors * target.lanes
+            size = (self.max_depth + 4 * target.lanes) * target.panel_width
             self._scratches[thread, number] = self.program.arena.floats(size, f"scratch[{number}]")
         return MatrixRef(self._scratches[thread, number], stride)
 
@@ -149,6 +149,13 @@ def by_panels(program: Program, panels: Sequence[range], rows: int) -> Iterator[
             if start < stop:
                 yield Piece(thread, panel, range(start, stop))
             before += width * rows
+
+
+def by_units(program: Program, units: int, grain: int = 1) -> Iterator[tuple[int, range]]:
+    """Start a stage in which each thread takes some of a layer's units."""
+    for thread in program.stage():
+        if mine := program.share(units, thread, grain):
+            yield thread, mine
 
 
 def divides_panels(program: Program, panels: Sequence[range], rows: int, depth: int) -> bool:

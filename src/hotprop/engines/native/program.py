@@ -1,15 +1,13 @@
 """A step as one list of kernel calls for each thread, and running those lists."""
 
-import _thread
 import ctypes
-import sys
-import threading
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from hotprop.cores import usable_cores
+from hotprop.engines.native import workers
 from hotprop.engines.native.arena import Arena
 from hotprop.engines.native.codegen.compiler import Compiled, Routine, compiled
 from hotprop.engines.native.codegen.target import Target
@@ -17,7 +15,6 @@ from hotprop.engines.native.kernels import replay
 from hotprop.engines.native.kernels.calling import Kernel, Run
 from hotprop.engines.native.kernels.records import Record
 
-SPINS = 2000  # some tens of microseconds
 _Replay = ctypes.CFUNCTYPE(None)  # arguments come ready-made, which is quicker than converting them
 
 
@@ -39,8 +36,8 @@ class Program:
         header[replay.LENGTH] = replay.HEADER
         header[replay.THREADS] = threads
         header[replay.COUNTER] = arena.floats(32, "barrier")
-        header[replay.YIELD] = _address(_yield_function())
-        header[replay.SPINS] = SPINS if 1 < threads <= usable_cores() else 0
+        header[replay.YIELD] = workers.address_of(workers.give_way())
+        header[replay.SPINS] = workers.SPINS if 1 < threads <= usable_cores() else 0
         self._words = [header[:] for _ in range(threads)]
         self.calls: list[list[Call | None]] = [[] for _ in range(threads)]  # to print; None is a barrier
         self._was_by_rows: bool | None = None
@@ -93,58 +90,27 @@ class Program:
         words[replay.LENGTH] = len(words)
 
     def run(self, run: Run) -> None:
-        """Take each of the run's steps with all threads together. They end with the call, so `fork` is safe.
+        """Take each of the run's steps with all threads together."""
+        self.prepared(run)()
 
-        Ctrl-C can cut the wait for them short, so `run.keep_alive` must own whatever they may still be using.
-        """
-        workers = []
-        try:
-            for thread in range(1, self.threads):
-                workers.append(threading.Thread(target=self.run_thread, args=(thread, run)))
-                workers[-1].start()
-            self.run_thread(0, run)
-        except BaseException:
-            run.abandoned = 1
-            raise
-        finally:
-            for worker in workers:
-                if worker.ident is not None:
-                    worker.join()
+    def prepared(self, run: Run) -> Callable[[], object]:
+        """A function that does `run`. The program must outlive it, and get no more calls."""
+        if self.threads == 1:
+            return partial(self._replay, ctypes.c_void_p(self.words_of(0)), ctypes.byref(run))
+        return partial(workers.run_together, self.target, list(map(self.words_of, range(self.threads))), run)
 
-    def prepared(self, thread: int, run: Run) -> Callable[[], None]:
-        """One thread's part. The program must outlive it, and get no more calls."""
-        return partial(self._replay, ctypes.c_void_p(self._words[thread].buffer_info()[0]), ctypes.byref(run))
-
-    def run_thread(self, thread: int, run: Run) -> None:
-        self.prepared(thread, run)()
+    def words_of(self, thread: int) -> int:
+        """The address of a thread's list, until it gets another call."""
+        return self._words[thread].buffer_info()[0]
 
 
 def run_from_queue(programs: Sequence[Program], run: Run, steps: range) -> None:
-    """Give each step to whichever of these one-thread programs is free.
-
-    Waking a core can take longer than the work, so nobody waits for a thread to start or to end. One that
-    comes late finds no step left, and touches nothing.
-    """
+    """Give each step to whichever of these one-thread programs is free."""
     run.is_queued = 1
     run.next_step = steps.start
     run.steps = steps.stop
-    try:
-        for helper in programs[1:]:
-            _thread.start_new_thread(helper.run_thread, (0, run))
-        programs[0].run_thread(0, run)
-    finally:
-        run.next_step = steps.stop
-    while run.steps_done < len(steps):
-        _yield_function()()
-
-
-def _address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
-
-
-@cache
-def _yield_function() -> Any:
-    """The system's function that gives the core to another thread."""
-    if sys.platform == "win32":
-        return ctypes.windll.kernel32.SwitchToThread
-    return ctypes.CDLL(None).sched_yield
+    first = programs[0]
+    if len(programs) == 1 or not workers.run_together(
+        first.target, [each.words_of(0) for each in programs], run
+    ):
+        first.run(run)

@@ -81,7 +81,6 @@ class Trainer:
         run.steps = count
         layout = self._layout_of(examples.inputs)
         set_inputs(examples.inputs, run)
-        run.keep_alive = workspace, examples, steps, settings, losses
         if layout not in workspace.steps:
             program = Program(workspace.weights.target, workspace.weights.arena, self.threads)
             workspace.steps[layout] = StepPlan(program, workspace.weights, self.config, layout).program
@@ -95,7 +94,8 @@ class Trainer:
         return losses
 
     def logits(self, X: Inputs) -> Floats:
-        return self._workspace.forward.results(X, logits=True, threads=self.config.threads)
+        layout = InputLayout.of(X, self.architecture)
+        return self._workspace.forward.results(X, layout, logits=True, threads=self.config.threads)
 
     def export(self, parameters: Floats, state: Floats | None = None) -> None:
         self._workspace.weights.unpack([parameters] if state is None else [parameters, *state])

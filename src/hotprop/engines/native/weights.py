@@ -111,7 +111,6 @@ class Weights:
         program = self._copy_programs.pop(unpack, None) or self._plan_copy(unpack)
         addresses = array("q", [flat.ctypes.data for flat in public])
         run = Run(inputs=addresses.buffer_info()[0], steps=len(public))
-        run.keep_alive = self, public, addresses
         program.run(run)
         self._copy_programs[unpack] = program  # only after a whole run, which Ctrl-C may prevent
 

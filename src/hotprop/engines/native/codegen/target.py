@@ -30,6 +30,10 @@ class Target:
         """The width of the widest tile of sums."""
         return self.registers // 8
 
+    @property
+    def panel_width(self) -> int:
+        return self.tile_vectors * self.lanes
+
     def tile_rows(self, vectors: int) -> int:
         """As many rows of sums as fit beside a row of the right operand, a broadcast and a temporary."""
         return min(MAX_TILE_ROWS, (self.registers - vectors - 2) // vectors)

@@ -11,14 +11,12 @@ from typing import Any, NamedTuple, cast, get_type_hints
 from hotprop.engines.native.codegen.compiler import Routine
 from hotprop.engines.native.codegen.control import when
 from hotprop.engines.native.codegen.memory import Pointer, any_lane, words
-from hotprop.engines.native.codegen.values import INT, U32, Value, at_most, integer, select
+from hotprop.engines.native.codegen.values import INT, U32, Value, at_most, integer, lanes, select
 from hotprop.engines.native.kernels.records import Record, read_record
 
 
 class Run(ctypes.Structure):
     """What one native call works on: addresses (0 where there is none) and counts."""
-
-    keep_alive: object  # keeps the memory behind the addresses alive
 
     _fields_ = [
         (name, ctypes.c_int64)
@@ -30,9 +28,8 @@ class Run(ctypes.Structure):
             *("keys", "settings", "settings_stride"),
             "results",
             "steps",
-            *("is_queued", "next_step", "steps_done"),  # a queued step goes to whichever thread is free
+            *("is_queued", "next_step"),  # a queued step goes to whichever thread is free
             "not_finite",  # set by kernels
-            "abandoned",  # set by Python, to release threads that wait for one that never started
         )
     ]
 
@@ -51,6 +48,10 @@ class Step:
         self.index = index
         self.first = index * self["batch_size"]
         self.size = at_most(self["count"] - self.first, self["batch_size"])
+
+    @property
+    def padded_size(self) -> Value:
+        return (self.size + (lanes() - 1)) & -lanes()
 
     def field(self, name: str) -> Pointer:
         return words(self.run + getattr(Run, name).offset)

@@ -18,8 +18,8 @@ from hotprop.engines.native.codegen.values import (
     vector_of,
 )
 from hotprop.engines.native.kernels.calling import Setting, Step, kernel
-from hotprop.engines.native.kernels.product import Product, multiply
-from hotprop.engines.native.kernels.records import BatchRows
+from hotprop.engines.native.kernels.product import Product, multiply, narrowed
+from hotprop.engines.native.kernels.records import BatchRows, Span
 from hotprop.engines.native.kernels.transpose import read_columns, strip_width
 from hotprop.formulas.noise import UNIFORM_STEPS, draw
 from hotprop.formulas.tracing import Graph
@@ -50,6 +50,18 @@ def forward(
 
     multiply(product, rows, depth, [h], epilogue)
     step.flag_non_finite(nan_probe.value)
+
+
+@kernel
+def forward_transposed(
+    step: Step, product: Product, units: Span, depth: Value, biases: Pointer, h: Matrix, *, formula: Graph
+) -> None:
+    """As `forward`, bit for bit, with a row for each unit and a lane for each example."""
+
+    def epilogue(unit: Value, column: Value, sums: Value) -> None:
+        h.at(unit, column).store(apply(formula, sums + biases[unit])[0])
+
+    multiply(narrowed(product, step.padded_size // lanes()), units, depth, [h], epilogue)
 
 
 @kernel

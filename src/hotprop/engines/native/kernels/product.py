@@ -49,6 +49,14 @@ class Product(NamedTuple):
     is_shared: Value  # whether other threads read and write the same memory
 
 
+def narrowed(product: Product, vectors: Value) -> Product:
+    """The product with only the first vectors of B."""
+    tile_rows = product.tile_rows
+    for count in range(1, target().tile_vectors):
+        tile_rows = select(vectors.equals(count), target().tile_rows(count), tile_rows)
+    return product._replace(vectors=vectors, tile_rows=tile_rows)
+
+
 def multiply(
     product: Product,
     rows: Span,

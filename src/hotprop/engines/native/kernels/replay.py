@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hotprop.engines.native.codegen.compiler import Routine
-from hotprop.engines.native.codegen.control import Variable, call, either, when, while_below
+from hotprop.engines.native.codegen.control import Variable, call, either, while_below
 from hotprop.engines.native.codegen.memory import Pointer, words
 from hotprop.engines.native.codegen.values import (
     INT,
     U32,
     VOID,
     Value,
-    builder,
     integer,
     intrinsic,
     select,
     target,
 )
 from hotprop.engines.native.kernels.calling import Run
+from hotprop.engines.native.kernels.waiting import fetch_and_increment, shared, wait
 
 # A program is 64-bit words: this header, then calls. A call is its length, its kernel's address (or BARRIER),
 # and its arguments.
@@ -27,57 +27,33 @@ BARRIER = 0
 
 def _replay(program_address: Value, run: Value) -> None:
     program = words(program_address)
-    abandoned = words(run + Run.abandoned.offset)
     is_queued, steps = (words(run + field.offset)[0] for field in (Run.is_queued, Run.steps))
     own = Pointer.on_stack(INT, 1)
     own[0] = integer(0)
     next_step = words(select(is_queued > 0, run + Run.next_step.offset, own.address))
-    claimed = Variable(_fetch_and_increment(next_step))
-    # Nothing is written until every thread has arrived, so an abandoned run changes nothing.
-    with when(_barrier(program, abandoned)), _flushing_subnormals(), while_below(claimed, steps) as step:
+    claimed = Variable(fetch_and_increment(next_step))
+    with _flushing_subnormals(), while_below(claimed, steps) as step:
         position = Variable(integer(HEADER))
         with while_below(position, program[LENGTH]) as here:
             kernel = program[here + 1]
             for is_barrier in either(kernel.equals(BARRIER)):
                 if is_barrier:
-                    _barrier(program, abandoned)
+                    _barrier(program)
                 else:
                     call(kernel, (program + here + 2).address, run, step)
             position.value = here + program[here]
-        with when(is_queued > 0):
-            _fetch_and_increment(words(run + Run.steps_done.offset))
-        claimed.value = _fetch_and_increment(next_step)
+        claimed.value = fetch_and_increment(next_step)
 
 
 REPLAY = Routine("replay", _replay, arity=2)
 
 
-def _barrier(program: Pointer, abandoned: Pointer) -> Value:
-    """Wait for every thread: spin briefly, then give the core away. False if the run was abandoned."""
+def _barrier(program: Pointer) -> None:
+    """Wait for every thread."""
     counter = words(program[COUNTER])
     threads = program[THREADS]
-    ticket = _fetch_and_increment(counter)
-    goal = (ticket // threads + 1) * threads
-    seen = Variable(ticket + 1)
-    spins = Variable(program[SPINS])
-    with while_below(seen, goal):
-        for should_spin in either(spins.value > 0):
-            if should_spin:
-                spins.value -= 1
-                if target().is_x86:
-                    intrinsic("x86.sse2.pause", VOID)
-            else:
-                call(program[YIELD])
-        seen.value = _shared(counter) + _shared(abandoned) * goal
-    return _shared(counter) >= goal
-
-
-def _fetch_and_increment(counter: Pointer) -> Value:
-    return Value(builder().atomic_rmw("add", counter.raw, integer(1).raw, "acq_rel"))
-
-
-def _shared(word: Pointer) -> Value:
-    return Value(builder().load_atomic(word.raw, "acquire", 8, typ=INT))
+    goal = (fetch_and_increment(counter) // threads + 1) * threads
+    wait(lambda: shared(counter) >= goal, program[SPINS], program[YIELD])
 
 
 @contextmanager

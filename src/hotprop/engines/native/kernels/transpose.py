@@ -53,6 +53,13 @@ def transpose(step: Step, source: Matrix, rows: Value, columns: Value, out: Matr
 
 
 @kernel
+def transpose_batch(step: Step, source: Matrix, width: Value, out: Matrix, *, is_back: bool) -> None:
+    """From a row for each example to a column for each, or back, in whole squares of lanes × lanes."""
+    sides = step.padded_size, width
+    _transpose(source, *(sides[::-1] if is_back else sides), out, out.stride)
+
+
+@kernel
 def copy_weights(
     step: Step,
     offset: Value,
