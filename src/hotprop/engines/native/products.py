@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hotprop.engines.native.arena import Address, MatrixRef, odd_lines
-from hotprop.engines.native.kernels.pack import bf16_along_columns, bf16_along_rows
+from hotprop.engines.native.kernels.pack import bf16_along_columns, bf16_along_rows, copy_rows
 from hotprop.engines.native.kernels.product import Product, tile_routine
 from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.kernels.sparse import SPARSE_TILES
@@ -64,11 +64,17 @@ class Operands:
             self.program.call(thread, transpose, source=source, rows=len(inputs), columns=len(units), out=out)
         return transposed
 
+    def as_panel(self, thread: int, batch: MatrixRef, columns: int) -> MatrixRef:
+        """A copy of the batch's first columns, with no gaps between its rows."""
+        panel = self.scratch(thread, self.program.target.padded(columns))
+        self.program.call(thread, copy_rows, source=batch, out=panel)
+        return panel
+
     def scratch(self, thread: int, stride: int, number: int = 0) -> MatrixRef:
         """A panel's worth of one thread's own memory, which stays in its cache."""
         if (thread, number) not in self._scratches:
             target = self.program.target
-            size = (self.max_depth + 4 * target.lanes) * target.panel_width
+            size = (max(self.max_depth, self.batch_size) + 4 * target.lanes) * target.panel_width
             self._scratches[thread, number] = self.program.arena.floats(size, f"scratch[{number}]")
         return MatrixRef(self._scratches[thread, number], stride)
 

@@ -6,15 +6,18 @@ import numpy as np
 
 from hotprop.engines.contract import StepConfig
 from hotprop.engines.native.arena import Address, MatrixRef
+from hotprop.engines.native.codegen.memory import CACHE_LINE_FLOATS
 from hotprop.engines.native.forward import IDENTITY, ForwardPlan
 from hotprop.engines.native.input_layout import InputLayout
 from hotprop.engines.native.kernels import bag, distortion, embedding, layers, outputs, sparse, updates
 from hotprop.engines.native.kernels.calling import Setting
 from hotprop.engines.native.kernels.records import Record
+from hotprop.engines.native.kernels.transpose import transpose
 from hotprop.engines.native.products import (
     Bf16Operands,
     Piece,
     SparseOperands,
+    by_units,
     divides_panels,
     product_stage,
     update_pieces,
@@ -26,6 +29,7 @@ from hotprop.formulas.embedding import TABLE_WIDTH, Embedding
 
 MIN_BF16_WIDTH = 32  # below this, converting costs more than the products save
 MAX_BATCH_COPIES = 4
+MIN_TURNED_CELLS, MIN_TURNED_UNITS = 2**15, 48
 
 
 class StepPlan(ForwardPlan):
@@ -181,10 +185,27 @@ class StepPlan(ForwardPlan):
                 times_slope=layer > 0,
             )
 
+    def _turns(self, layer: int) -> bool:
+        """Whether the update gains by a transposed copy of the layer's inputs, which it can read in order."""
+        inputs, units = self.architecture.widths[layer : layer + 2]
+        is_large = self.batch_size * inputs >= MIN_TURNED_CELLS and units >= MIN_TURNED_UNITS
+        return is_large and self.operands[layer] is self.dense
+
     def _update_factors(self, layer: int) -> tuple[MatrixRef, MatrixRef]:
         operands = self.operands[layer]
         inputs, units = self.architecture.widths[layer : layer + 2]
         h = operands.summed_over_batch(self.h[layer], inputs)
+        if self._turns(layer):
+            h = self.program.arena.matrix(inputs, self.batch_size, f"hᵀ[{layer}]")
+            for thread, columns in by_units(self.program, inputs, CACHE_LINE_FLOATS):
+                self.program.call(
+                    thread,
+                    transpose,
+                    source=self.as_seen_by(thread, self.h[layer]).at(0, columns.start),
+                    rows=self.batch_size,
+                    columns=len(columns),
+                    out=h.at(columns.start),
+                )
         dz = operands.summed_over_batch(self.dz[layer + 1], units)
         return h, dz
 
@@ -201,11 +222,13 @@ class StepPlan(ForwardPlan):
             if isinstance(operands, SparseOperands):
                 self._update_sparse(piece)
             else:
-                left = self.as_seen_by(piece.thread, h)
+                left, right = self.as_seen_by(piece.thread, h), dz.at(0, units.start)
+                if self._turns(layer):
+                    right = operands.as_panel(piece.thread, right, len(units))
                 program.call(
                     piece.thread,
                     updates.update,
-                    product=operands.product(left, dz.at(0, units.start), len(units), transposed=True),
+                    product=operands.product(left, right, len(units), transposed=not self._turns(layer)),
                     rows=piece.rows,
                     parameters=self._trainable(f"weights.{layer}", weights.address, slot_stride),
                     rule=self.rule,

@@ -114,6 +114,7 @@ def _optimised(routine: Routine, target: Target) -> Iterator[llvm.ModuleRef]:
 def _machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
     family = llvm.Target.from_triple(target.triple)
     return family.create_target_machine(cpu=target.cpu, features=target.features, opt=2, jit=True)
 

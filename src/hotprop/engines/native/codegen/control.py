@@ -82,6 +82,11 @@ def call(address: Value, *arguments: Value) -> None:
 
 def computed_now(vector: Value) -> Value:
     """The same vector, which the compiler may not put off computing. It costs nothing at run time."""
-    signature = ir.FunctionType(vector.raw.type, [vector.raw.type])
-    constraint = "=v,0" if target().is_x86 else "=w,0"
-    return Value(builder().asm(signature, "", constraint, [vector.raw], side_effect=True))
+    return instruction("", "=v,0" if target().is_x86 else "=w,0", vector)
+
+
+def instruction(text: str, constraints: str, *operands: Value) -> Value:
+    """Inline assembly, which stays where it is written. Its result has the type of its last operand."""
+    signature = ir.FunctionType(operands[-1].raw.type, [each.raw.type for each in operands])
+    raw = [each.raw for each in operands]
+    return Value(builder().asm(signature, text, constraints, raw, side_effect=True))

@@ -7,6 +7,7 @@ from functools import reduce
 
 from llvmlite import ir
 
+from hotprop.engines.native.codegen.control import computed_now, instruction
 from hotprop.engines.native.codegen.values import (
     FLOAT,
     U32,
@@ -80,6 +81,16 @@ def _extreme(name: str, against_constant: Callable[[Value, Value], Value]) -> Ca
 def multiply_add(a: Value, b: Value, total: Value) -> Value:
     """Fused wherever the CPU can, so that every tile rounds alike."""
     return intrinsic("fmuladd", total.raw.type, a, b, total)
+
+
+def accumulate(a: Value, b: Value, total: Value) -> Value:
+    """`multiply_add`, at once and in `total`'s own register.
+
+    Left to itself, LLVM loads all of a tile's operands first, or moves its sums about, and so spills them.
+    """
+    if target().name == "avx2":
+        return instruction("vfmadd231ps $2, $1, $0", "=x,x,x,0", a, b, total)
+    return computed_now(multiply_add(a, b, total))
 
 
 OPERATIONS: dict[str, Callable[..., Value]] = {

@@ -126,6 +126,13 @@ def gather_csr(
 
 
 @kernel
+def copy_rows(step: Step, source: Matrix, out: Matrix) -> None:
+    """As much of each of the batch's rows as `out` holds."""
+    with loop(0, step.size) as row, loop(0, out.stride, lanes()) as column:
+        out.at(row, column).store(source.at(row, column).vector())
+
+
+@kernel
 def bf16_along_rows(step: Step, source: Matrix, rows: Span, columns: Value, out: Matrix) -> None:
     """Round to bfloat16, so that each cell of `out` holds two neighbours in a row."""
     with rows.each() as row, loop(0, columns, 2 * lanes()) as column:

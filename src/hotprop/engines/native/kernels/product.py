@@ -19,7 +19,7 @@ from hotprop.engines.native.codegen.control import (
     when,
     while_below,
 )
-from hotprop.engines.native.codegen.functions import multiply_add
+from hotprop.engines.native.codegen.functions import accumulate
 from hotprop.engines.native.codegen.memory import CACHE_LINE_FLOATS, Matrix, Pointer, words
 from hotprop.engines.native.codegen.target import MAX_TILE_ROWS
 from hotprop.engines.native.codegen.values import (
@@ -36,6 +36,8 @@ from hotprop.engines.native.codegen.values import (
     target,
 )
 from hotprop.engines.native.kernels.records import Span
+
+MIN_REGISTERS_TO_OVERLAP = 32  # with fewer, an epilogue pushes a tile's sums out to memory
 
 
 class Product(NamedTuple):
@@ -91,6 +93,12 @@ def multiply_overlapped(
     This hides an epilogue that waits on memory and on the divider, as an optimiser's update does.
     """
     tiles = _Tiles(product, depth)
+    if target().registers < MIN_REGISTERS_TO_OVERLAP:
+        with tiles.each(rows) as (top, height):
+            tiles.compute(top, height)
+            with loop(0, height * tiles.width, lanes()) as offset:
+                epilogue(top * tiles.width + offset, (tiles.sums + offset).vector())
+        return
     pending = Variable(integer(0))
     pending_at = Variable(integer(0))
 
@@ -141,7 +149,7 @@ class _Tile:
 
     def __init__(self, height: int, vectors: int, operands: _Operands, bf16: bool) -> None:
         self.operands = operands
-        self.add_product = _add_bf16_products if bf16 else multiply_add
+        self.add_product = _add_bf16_products if bf16 else accumulate
         self.totals = [[Variable(full(0)) for _ in range(vectors)] for _ in range(height)]
 
     def add_term(self, k: Value) -> None:
@@ -150,8 +158,7 @@ class _Tile:
         for row, totals in enumerate(self.totals):
             left = (a + k * a_depth_stride)[a_row_stride * row].broadcast()
             for total, operand in zip(totals, right, strict=True):
-                # Left to itself, LLVM loads every row's broadcast first, and runs out of registers.
-                total.value = computed_now(self.add_product(left, operand, total.value))
+                total.value = self.add_product(left, operand, total.value)
 
     def prefetch_next(self, k: Value) -> None:
         """A transposed A is read a line from each row, which the CPU can't foresee."""
@@ -223,4 +230,4 @@ def _any_tile(shape: Value, a: Value, layout: Value, sums: Value, *, bf16: bool)
 
 def _add_bf16_products(a: Value, b: Value, total: Value) -> Value:
     halves = (x.reinterpreted(BFLOAT, 2 * lanes()) for x in (a, b))
-    return intrinsic("x86.avx512bf16.dpbf16ps.512", total.raw.type, total, *halves)
+    return computed_now(intrinsic("x86.avx512bf16.dpbf16ps.512", total.raw.type, total, *halves))
