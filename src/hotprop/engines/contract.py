@@ -1,7 +1,7 @@
 """What the training loop and the network ask of an engine. Every argument has been checked by then."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Parameters, Trace
@@ -61,6 +61,25 @@ class Trainer(Protocol):
 
     def export(self, parameters: Floats, state: Floats | None = None) -> None:
         """Write the current parameters, and the state if asked, into flat arrays."""
+
+
+class EpochResults(NamedTuple):
+    losses: Floats  # (epochs, examples)
+    logits: Floats | None  # (epochs, validation rows, outputs); NaN for an epoch in which any was not finite
+    parameters: dict[int, Floats]  # at the ends of the epochs that were asked for
+
+
+@runtime_checkable
+class EpochTrainer(Protocol):
+    """A trainer that may take many short epochs in one call, where Python's part would rival the work."""
+
+    @property
+    def takes_epochs(self) -> bool: ...
+
+    def run_epochs(
+        self, examples: Examples, steps: Steps, validation: Inputs | None, kept: list[int]
+    ) -> EpochResults:
+        """As `run`, `logits` and `export` for each epoch. `steps.order` has a row for each."""
 
 
 class Predictor(Protocol):

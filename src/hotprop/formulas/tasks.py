@@ -126,8 +126,15 @@ class Task(ABC):
         return np.asarray(self.loss(logits, y, outputs)[:, 0])
 
     def mean_loss(self, logits: Floats, targets: Array, weights: Floats | None = None) -> float:
-        losses = self.losses(logits, targets).astype(np.float64)
-        return float(losses.sum() / len(losses) if weights is None else np.average(losses, weights=weights))
+        return float(self.mean_losses(logits[np.newaxis], targets, weights)[0])
+
+    def mean_losses(self, several: Floats, targets: Array, weights: Floats | None = None) -> Floats:
+        """One for each of several matrices of logits."""
+        outputs = several.shape[2]
+        y = self.target_rows(targets, outputs).astype(several.dtype, copy=False)
+        by_output = np.ascontiguousarray(several.transpose(0, 2, 1))  # since outputs are often few
+        losses = self.loss(by_output, y.T, outputs)[:, 0].astype(np.float64)
+        return np.asarray(losses.mean(axis=1) if weights is None else np.average(losses, 1, weights))
 
     def score(self, z: Value, y: Value, smoothing: Value, outputs: Value) -> tuple[Value, Value]:
         """What a training step needs: the losses and their gradient."""

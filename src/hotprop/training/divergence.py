@@ -48,17 +48,20 @@ class DivergenceMonitor:
 
     def has_exploded(self, losses: Floats) -> bool:
         """`losses` has an entry an example, in the order of training."""
-        if self.first_loss is None:
-            self.first_loss = float(losses[: self.batch_size].mean(dtype=np.float64))
-        worst = float(losses.max())
-        if not np.isfinite(worst):
+        if not self._note(losses):
             return True
-        self.recent = np.concatenate([self.recent, losses[-ENDING:]])[-ENDING:]
-        self.seen, self.worst = self.seen + len(losses), max(self.worst, worst)
         if not self._surges(losses, SURGE):
             return False
         self.has_surged = True
         return self._surges(losses, EXPLOSION)
+
+    def epochs_before_explosion(self, losses: Floats) -> int:
+        """As `has_exploded` for each row of `losses`, which is an epoch's."""
+        self._note_first(losses[0])
+        n_high = np.count_nonzero(~(losses <= self._first_limit(SURGE)), axis=1)
+        if n_high.max() < MIN_EXAMPLES and self._note(losses.ravel()):
+            return len(losses)
+        return next((epoch for epoch, each in enumerate(losses) if self.has_exploded(each)), len(losses))
 
     def has_ended_badly(self) -> bool:
         """Dead or saturated units leave a calm loss after the surge, but no better than a constant's."""
@@ -81,9 +84,26 @@ class DivergenceMonitor:
             )
         return "too large"
 
+    def _note_first(self, losses: Floats) -> None:
+        if self.first_loss is None:
+            self.first_loss = float(losses[: self.batch_size].mean(dtype=np.float64))
+
+    def _note(self, losses: Floats) -> bool:
+        """False if any is not finite."""
+        self._note_first(losses)
+        worst = float(losses.max())
+        if not np.isfinite(worst):
+            return False
+        self.recent = np.concatenate([self.recent, losses[-ENDING:]])[-ENDING:]
+        self.seen, self.worst = self.seen + len(losses), max(self.worst, worst)
+        return True
+
+    def _first_limit(self, factor: float) -> float:
+        """A cheap one, which the true limit of a surge is never below."""
+        return float(factor**self.power * max(self.first_loss or 0.0, self.references.sampled_blank))
+
     def _surges(self, losses: Floats, factor: float) -> bool:
-        start, factor, references = self.first_loss or 0.0, factor**self.power, self.references
-        limit = factor * max(start, references.sampled_blank)
+        limit, factor, references = self._first_limit(factor), factor**self.power, self.references
         if not _is_crowded(losses > limit):
             return False
         limit = max(limit, factor * float(references.blanks.mean()), factor * references.untrained)

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hotprop.checks import refuse_non_finite
 from hotprop.engines import choose_engine
-from hotprop.engines.contract import Examples, Inputs, NotFiniteError, StepConfig, Trainers
+from hotprop.engines.contract import EpochTrainer, Examples, Inputs, NotFiniteError, StepConfig, Trainers
 from hotprop.errors import DivergenceError, HotpropError, SettingError
 from hotprop.formulas import Floats
 from hotprop.formulas.architecture import Architecture
@@ -77,8 +78,11 @@ class TrainingLoop:
 
     def _train(self, report: Listener) -> None:
         while not self.history.stop_reason:
-            self._epoch(report)
-            self._validate()
+            if (count := self._short_epochs()) > 1:
+                self._several_epochs(count, report)
+            else:
+                self._epoch(report)
+                self._validate()
             self.history.stop_reason = self._reason_to_stop()
 
     def _epoch(self, report: Listener) -> None:
@@ -98,29 +102,81 @@ class TrainingLoop:
         history.learning_rate.append(self.scheduler.rate)
         self.total, self.seen = 0.0, 0
 
+    def _short_epochs(self) -> int:
+        """How many may be taken in one call. Nothing may need to stop or to save between two of them."""
+        examples = self.validation.examples
+        if self.stopping != Stopping() or not self._takes_epochs:
+            return 0
+        return self.scheduler.short_epochs(0 if examples is None else len(examples.targets))
+
+    @cached_property
+    def _takes_epochs(self) -> bool:
+        return isinstance(self.trainer, EpochTrainer) and self.trainer.takes_epochs
+
+    def _several_epochs(self, count: int, report: Listener) -> None:
+        """As `_epoch` and `_validate` for each."""
+        assert isinstance(self.trainer, EpochTrainer)
+        history, validation, held = self.history, self.validation, self.validation.examples
+        numbers = history.epochs + 1 + np.arange(count)
+        ends = numbers / self.scheduler.epochs
+        due = np.diff(validation.snapshots_reached(ends), prepend=len(self.snapshots))
+        steps, rates = self.scheduler.several_epochs(count)
+        try:
+            losses, logits, parameters = self.trainer.run_epochs(
+                self.examples, steps, held and held.inputs, np.flatnonzero(due).tolist()
+            )
+        except NotFiniteError:
+            raise self._divergence() from None
+        calm = self.monitor.epochs_before_explosion(losses)
+        means = losses[:calm].mean(axis=1, dtype=np.float64).tolist()
+        scores = []
+        if held and logits is not None:
+            finite = np.isfinite(logits[:calm]).all(axis=(1, 2))
+            scores = self.architecture.task.mean_losses(logits[:calm][finite], *held[1:]).tolist()
+        for epoch, mean in enumerate(means):
+            history.train_loss.append(mean)
+            history.learning_rate.append(float(rates[epoch]))
+            if held:
+                if not finite[epoch]:
+                    raise self._validation_failure(held.inputs)
+                self._note_loss(scores[epoch])
+            if epoch in parameters:
+                self._keep_snapshots(
+                    due[epoch], parameters[epoch], None if logits is None else logits[epoch].copy()
+                )
+        if calm < count:
+            raise self._divergence()
+        for end, number, mean in zip(ends.tolist(), numbers.tolist(), means, strict=True):
+            report(end, self.earlier_epochs + number, mean)
+
     def _must_pause(self) -> bool:
         return time.monotonic() > self.stopping.deadline
 
     def _validate(self) -> None:
         validation = self.validation
         logits = None
-        due = validation.snapshots_reached(self.scheduler.progress) - len(self.snapshots)
+        due = int(validation.snapshots_reached(self.scheduler.progress)) - len(self.snapshots)
         if validation.examples is not None and (due or validation.scores_every_epoch):
             logits = self._validation_logits(validation.examples.inputs)
             self._note_loss(self.architecture.task.mean_loss(logits, *validation.examples[1:]))
-        if due:  # the present weights stand for every snapshot that has come due since the last
+        if due:
             parameters = np.empty_like(self.flat)
             self.trainer.export(parameters)
-            self.snapshots += [
-                Snapshot(self.earlier_epochs + self.history.epochs - 1, parameters, logits)
-            ] * due
+            self._keep_snapshots(due, parameters, logits)
+
+    def _keep_snapshots(self, due: int, parameters: Floats, logits: Floats | None) -> None:
+        """The same weights stand for every snapshot that has come due since the last."""
+        self.snapshots += [Snapshot(self.earlier_epochs + self.history.epochs - 1, parameters, logits)] * due
 
     def _validation_logits(self, inputs: Inputs) -> Floats:
         try:
             return self.trainer.logits(inputs)
         except NotFiniteError:
-            refuse_non_finite(inputs, self.architecture, "The validation X")
-            raise self._divergence() from None
+            raise self._validation_failure(inputs) from None
+
+    def _validation_failure(self, inputs: Inputs) -> DivergenceError:
+        refuse_non_finite(inputs, self.architecture, "The validation X")
+        return self._divergence()
 
     def _note_loss(self, loss: float) -> None:
         history = self.history

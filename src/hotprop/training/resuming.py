@@ -75,6 +75,9 @@ class ResumableLoop(TrainingLoop):
             self.history.stop_reason = "epochs"
         super()._train(report)
 
+    def _short_epochs(self) -> int:
+        return 0
+
     def _must_pause(self) -> bool:
         must_pause = super()._must_pause()
         if self.scheduler.is_mid_epoch and (must_pause or self.store.is_due):

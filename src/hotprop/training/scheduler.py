@@ -19,7 +19,9 @@ Curve = Callable[[Array], Array]
 PRODUCTS_AT_ONCE = 4 * 10**9
 GPU_SPEED = 100
 MAX_STEPS_AT_ONCE = 8192
+MAX_CELLS_AT_ONCE = 2**18  # losses and logits, of several epochs
 STEP_COST_IN_ROWS = 16
+SHUFFLING = 3  # a stream of its own, apart from those that start a network
 EPOCHS_AHEAD = 16  # short epochs are planned together, for a few milliseconds ahead
 
 
@@ -61,12 +63,38 @@ class Scheduler:
         order = self.rows
         done = self.taken % self.steps_an_epoch
         if self.shuffle:
-            first = self.optimizer.steps + self.skipped + self.taken - done
-            order = _shuffled(order, [self.seed, first])
+            order = self._shuffled(self.taken - done, 1)[0]
         self.rate = self.rate if done else 0.0
         at_once = self.batch_size * self._steps_at_once
         for start in range(done * self.batch_size, len(order), at_once):
             yield self._steps(order[start : start + at_once])
+
+    def short_epochs(self, scored_rows: int) -> int:
+        """How many whole epochs may be taken at once, if that many rows are scored after each."""
+        steps = self.steps_an_epoch + scored_rows // self.batch_size
+        cells = len(self.rows) + scored_rows * self.architecture.outputs
+        left = self.epochs - self.taken // self.steps_an_epoch
+        return min(left, self._steps_at_once // steps, MAX_CELLS_AT_ONCE // cells)
+
+    def several_epochs(self, count: int) -> tuple[Steps, Array]:
+        """Their steps, with a row of `order` for each epoch, and each one's highest rate."""
+        order = self._shuffled(self.taken, count) if self.shuffle else np.tile(self.rows, (count, 1))
+        rate, *columns = self._plan(count * self.steps_an_epoch)
+        self.taken, self._planned_for = self.taken + len(rate), ""
+        return Steps(order, *columns), rate.reshape(count, -1).max(axis=1)
+
+    def _shuffled(self, first_step: int, epochs: int) -> Array:
+        """Sorts by random high bits, since NumPy's vectorised sort is far faster than its shuffle."""
+        rows, low_bits = self.rows, 2 ** int(self.rows.max()).bit_length() - 1
+        random = np.random.PCG64([self.seed, SHUFFLING])
+        random.advance(int(self.optimizer.steps + self.skipped + first_step) * int(self.batch_size))
+        draws = random.random_raw((epochs, self.steps_an_epoch * self.batch_size))
+        keys = np.ascontiguousarray(draws[:, : len(rows)]).view(np.int64)
+        keys &= ~low_bits
+        keys |= rows
+        keys.sort()
+        keys &= low_bits
+        return keys
 
     def _steps(self, order: Array) -> Steps:
         count = -(-len(order) // self.batch_size)
@@ -117,17 +145,6 @@ class Scheduler:
             [factors.get(name, factors.get(kind, 1.0)) for name, kind in kinds.items()]
             for factors in (self.optimizer.rate_factors, self.optimizer.decay_factors)
         ]
-
-
-def _shuffled(rows: Array, seed: list[int]) -> Array:
-    """Sorts by random high bits, since NumPy's vectorised sort is several times faster than its shuffle."""
-    low_bits = 2 ** int(rows.max()).bit_length() - 1
-    keys = np.random.PCG64(seed).random_raw(len(rows)).view(np.int64)
-    keys &= ~low_bits
-    keys |= rows
-    keys.sort()
-    keys &= low_bits
-    return keys
 
 
 def _follow(curve: Curve | None, progress: Array, name: str, most: float) -> Array:

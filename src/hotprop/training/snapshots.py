@@ -42,7 +42,5 @@ class Validation:
     pace: Pace = field(default_factory=Pace)
     scores_every_epoch: bool = True  # or else only for a snapshot
 
-    def snapshots_reached(self, progress: float) -> int:
-        if not self.snapshot_points:
-            return 0
-        return int(np.searchsorted(self.snapshot_points, self.pace(progress) + 1e-12))
+    def snapshots_reached(self, progress: Array | float) -> Array:
+        return np.asarray(np.searchsorted(self.snapshot_points, self.pace(progress) + 1e-12))

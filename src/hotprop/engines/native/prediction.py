@@ -15,6 +15,7 @@ from hotprop.engines.native.kernels.calling import Run
 from hotprop.engines.native.kernels.outputs import add_logits, store_outputs
 from hotprop.engines.native.passes import Pass
 from hotprop.engines.native.program import Program, run_from_queue
+from hotprop.engines.native.rounds import Turns, addresses
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Parameters, Trace
@@ -43,7 +44,7 @@ class Forward:
         self._products = sum(each.products for each in architectures)
         self._settings = base_settings(self.architecture, 1)
         self._settings_address = self._settings.ctypes.data
-        self._programs = defaultdict[tuple[InputLayout, bool, bool], list[Program]](list)
+        self._planned = defaultdict[tuple[InputLayout, bool, bool], list[Program]](list)
 
     def plan(
         self, rows: int, layout: InputLayout, logits: bool, public: Parameters | None = None, threads: int = 1
@@ -97,18 +98,23 @@ class Forward:
         threads = threads_for(count * self._products, PRODUCTS_PER_HELPER, threads)
         size = _block_rows(count, threads, rows, grain)
         threads = min(threads, -(-count // size)) or 1
-        programs = self._programs[layout, logits, public is None]
-        while len(programs) < threads:
-            programs.append(self.plan(rows, layout, logits, public).program)
+        programs = self._programs(threads, rows, layout, logits, public)
         results = self.new_results(X)
         steps = range(-(-count // size))
         at_once = threads * (PRODUCTS_PER_CALL // (self._products * size) + 1)
         for start in steps[::at_once]:
             run = self.new_run(X, results, size)
-            run_from_queue(programs[:threads], run, steps[start : start + at_once])
+            run_from_queue(programs, run, steps[start : start + at_once])
             if run.not_finite:
                 raise NotFiniteError
         return results
+
+    def turns(self, X: Inputs, logits: Floats) -> Turns:
+        """Each round's logits go to its own entry of `logits`."""
+        (program,) = self._programs(1, TILE_ROWS, InputLayout.of(X, self.architecture), logits=True)
+        run = self.new_run(X, logits[0], TILE_ROWS)
+        run.steps = -(-run.count // TILE_ROWS)
+        return Turns(program, run, len(logits), results=addresses(logits))
 
     def trace(self, X: Inputs) -> Trace:
         """The pass keeps only h, so each z takes a second product."""
@@ -142,6 +148,15 @@ class Forward:
         run.batch_size = batch_size
         set_inputs(X, run)
         return run
+
+    def _programs(
+        self, count: int, rows: int, layout: InputLayout, logits: bool, public: Parameters | None = None
+    ) -> list[Program]:
+        """One for each thread."""
+        programs = self._planned[layout, logits, public is None]
+        while len(programs) < count:
+            programs.append(self.plan(rows, layout, logits, public).program)
+        return programs[:count]
 
 
 def _block_rows(count: int, threads: int, most: int, grain: int) -> int:

@@ -1,12 +1,13 @@
 """Training: many steps in one native call."""
 
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from hotprop.cores import threads_for
-from hotprop.engines.contract import Examples, Inputs, NotFiniteError, StepConfig, Steps
+from hotprop.engines.contract import EpochResults, Examples, Inputs, NotFiniteError, StepConfig, Steps
 from hotprop.engines.native.arena import Arena
 from hotprop.engines.native.codegen.target import Target, current_target
 from hotprop.engines.native.forward import base_settings
@@ -14,6 +15,7 @@ from hotprop.engines.native.input_layout import InputLayout, set_inputs
 from hotprop.engines.native.kernels.calling import Run, Setting
 from hotprop.engines.native.prediction import Forward
 from hotprop.engines.native.program import Program
+from hotprop.engines.native.rounds import Turns, addresses, run_in_rounds
 from hotprop.engines.native.step import StepPlan
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Floats
@@ -65,33 +67,45 @@ class Trainer:
         weakref.finalize(self, _keep_idle, key, workspace)
 
     def run(self, examples: Examples, steps: Steps) -> Floats:
-        count = len(steps.keys)
-        workspace = self._workspace
-        settings = base_settings(self.architecture, count, Setting.UPDATES + steps.updates[0].size)
-        settings[:, Setting.SMOOTHING] = self.config.label_smoothing
-        settings[:, Setting.DROPOUT] = steps.dropout
-        settings[:, Setting.DISTORTION] = steps.distortion
-        settings[:, Setting.UPDATES :] = steps.updates.reshape(count, -1)
-        losses = np.empty(len(steps.order), np.float32)
-        run = Run(count=len(losses), batch_size=self.config.batch_size, settings_stride=settings.shape[1])
-        run.order, run.keys, run.settings, run.results, run.targets = (
-            array.ctypes.data for array in (steps.order, steps.keys, settings, losses, examples.targets)
-        )
-        run.weights = 0 if examples.weights is None else examples.weights.ctypes.data
-        run.steps = count
-        layout = self._layout_of(examples.inputs)
-        set_inputs(examples.inputs, run)
-        if layout not in workspace.steps:
-            program = Program(workspace.weights.target, workspace.weights.arena, self.threads)
-            workspace.steps[layout] = StepPlan(program, workspace.weights, self.config, layout).program
-        was_reusable = workspace.is_reusable
-        workspace.is_reusable = False
-        self.steps_taken += count  # Ctrl-C is seen only when the native call has taken them all
-        workspace.steps[layout].run(run)
-        if run.not_finite:
-            raise NotFiniteError
-        workspace.is_reusable = was_reusable and bool(np.isfinite(losses.max()))
+        settings, losses = self._settings(steps), np.empty(len(steps.order), np.float32)
+        run = self._new_run(examples, steps, settings, losses)
+        program = self._program(examples.inputs)
+        with self._taking(steps, losses):
+            program.run(run)
+            if run.not_finite:
+                raise NotFiniteError
         return losses
+
+    @property
+    def takes_epochs(self) -> bool:
+        return self.threads == 1
+
+    def run_epochs(
+        self, examples: Examples, steps: Steps, validation: Inputs | None, kept: list[int]
+    ) -> EpochResults:
+        workspace, epochs = self._workspace, len(steps.order)
+        settings, losses = self._settings(steps), np.empty(steps.order.shape, np.float32)
+        run = self._new_run(examples, steps, settings, losses)
+        run.steps //= epochs
+        arrays = {"order": steps.order, "keys": steps.keys, "settings": settings, "results": losses}
+        starts = {name: addresses(array.reshape(epochs, -1)) for name, array in arrays.items()}
+        all_turns = [training := Turns(self._program(examples.inputs), run, epochs, **starts)]
+        logits = None
+        if validation is not None:
+            logits = np.empty((epochs, validation.shape[0], self.architecture.outputs), np.float32)
+            all_turns.append(scoring := workspace.forward.turns(validation, logits))
+        parameters = {epoch: np.empty(self.architecture.size, np.float32) for epoch in kept}
+        places = np.zeros(epochs, np.int64)
+        places[kept] = [flat.ctypes.data for flat in parameters.values()]
+        if kept:
+            all_turns.append(workspace.weights.unpacking_turns(places))
+        with self._taking(steps, losses):
+            run_in_rounds(all_turns)
+            if training.runs["not_finite"].any():
+                raise NotFiniteError
+            if logits is not None and scoring.runs["not_finite"].any():
+                logits[scoring.runs["not_finite"] > 0] = np.nan
+        return EpochResults(losses, logits, parameters)
 
     def logits(self, X: Inputs) -> Floats:
         layout = InputLayout.of(X, self.architecture)
@@ -99,6 +113,41 @@ class Trainer:
 
     def export(self, parameters: Floats, state: Floats | None = None) -> None:
         self._workspace.weights.unpack([parameters] if state is None else [parameters, *state])
+
+    def _settings(self, steps: Steps) -> Floats:
+        count = len(steps.keys)
+        settings = base_settings(self.architecture, count, Setting.UPDATES + steps.updates[0].size)
+        settings[:, Setting.SMOOTHING] = self.config.label_smoothing
+        settings[:, Setting.DROPOUT] = steps.dropout
+        settings[:, Setting.DISTORTION] = steps.distortion
+        settings[:, Setting.UPDATES :] = steps.updates.reshape(count, -1)
+        return settings
+
+    def _new_run(self, examples: Examples, steps: Steps, settings: Floats, losses: Floats) -> Run:
+        run = Run(count=losses.shape[-1], batch_size=self.config.batch_size, steps=len(settings))
+        run.order, run.keys, run.settings, run.results, run.targets = (
+            array.ctypes.data for array in (steps.order, steps.keys, settings, losses, examples.targets)
+        )
+        run.settings_stride = settings.shape[1]
+        run.weights = 0 if examples.weights is None else examples.weights.ctypes.data
+        set_inputs(examples.inputs, run)
+        return run
+
+    def _program(self, X: Inputs) -> Program:
+        workspace, layout = self._workspace, self._layout_of(X)
+        if layout not in workspace.steps:
+            program = Program(workspace.weights.target, workspace.weights.arena, self.threads)
+            workspace.steps[layout] = StepPlan(program, workspace.weights, self.config, layout).program
+        return workspace.steps[layout]
+
+    @contextmanager
+    def _taking(self, steps: Steps, losses: Floats) -> Iterator[None]:
+        workspace = self._workspace
+        was_reusable = workspace.is_reusable
+        workspace.is_reusable = False
+        self.steps_taken += len(steps.keys)  # Ctrl-C is seen only when the native call has taken them all
+        yield
+        workspace.is_reusable = was_reusable and bool(np.isfinite(losses.max()))
 
     def _layout_of(self, X: Inputs) -> InputLayout:
         if self._latest is None or self._latest[0] is not X:

@@ -16,7 +16,8 @@ from hotprop.engines.native.kernels.calling import Run
 from hotprop.engines.native.kernels.embedding import TableRange, build_tables
 from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.program import Program
-from hotprop.formulas import Floats
+from hotprop.engines.native.rounds import Turns, addresses
+from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Architecture
 
 PACKED_PER_THREAD = 200_000  # parameters
@@ -107,12 +108,19 @@ class Weights:
     def unpack(self, public: Sequence[Floats]) -> None:
         self._copy(public, unpack=True)
 
+    def unpacking_turns(self, places: Array) -> Turns:
+        """In each round, the parameters go to the flat array at that address, if it is not 0."""
+        program = self._copy_program(unpack=True)
+        return Turns(program, Run(), len(places), inputs=addresses(places), steps=places > 0)
+
     def _copy(self, public: Sequence[Floats], unpack: bool) -> None:
-        program = self._copy_programs.pop(unpack, None) or self._plan_copy(unpack)
-        addresses = array("q", [flat.ctypes.data for flat in public])
-        run = Run(inputs=addresses.buffer_info()[0], steps=len(public))
-        program.run(run)
-        self._copy_programs[unpack] = program  # only after a whole run, which Ctrl-C may prevent
+        places = array("q", [flat.ctypes.data for flat in public])
+        self._copy_program(unpack).run(Run(inputs=places.buffer_info()[0], steps=len(public)))
+
+    def _copy_program(self, unpack: bool) -> Program:
+        if unpack not in self._copy_programs:
+            self._copy_programs[unpack] = self._plan_copy(unpack)
+        return self._copy_programs[unpack]
 
     def _plan_copy(self, unpack: bool) -> Program:
         shapes = self.architecture.shapes
