@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,22 +37,23 @@ def guarded(array, at_end=True, steps=None, order="C"):
 
 def guard_the_engine(monkeypatch, at_end):
     """Put the native engine's own blocks, its results and its lists of steps against guards too."""
-    run = trainer.Trainer.run
 
     def allocate(self, count):
         self._slabs.append(guarded_bytes(arena.whole_lines(max(count, 1)) * arena.FLOAT_BYTES, at_end))
         return arena.Address(self._slabs[-1].ctypes.data)
 
-    def guarded_run(self, examples, steps):
+    def guarded_run(run, self, examples, steps, *more):
         if examples.weights is not None:
             examples = examples._replace(weights=guarded(examples.weights, at_end))
         order, keys = guarded(steps.order, at_end), guarded(steps.keys, at_end)
-        return run(self, examples, steps._replace(order=order, keys=keys))
+        return run(self, examples, steps._replace(order=order, keys=keys), *more)
 
     def empty(shape, dtype):
         return guarded(np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 1, dtype), at_end)
 
     monkeypatch.setattr(arena.Arena, "_allocate", allocate)
-    monkeypatch.setattr(trainer.Trainer, "run", guarded_run)
+    for name in ("run", "run_epochs"):
+        run = partial(guarded_run, getattr(trainer.Trainer, name))
+        monkeypatch.setattr(trainer.Trainer, name, lambda *given, run=run: run(*given))
     for module in (prediction, trainer):
         monkeypatch.setattr(module, "np", SimpleNamespace(**vars(np) | {"empty": empty}))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import hotprop
-from hotprop.engines.native import input_layout, prediction
+from hotprop.engines.native import input_layout, prediction, skipping, step
 from hotprop.formulas.architecture import Parameters
 from hotprop.formulas.embedding import Bag, Embedding, Lookup, Selection
 from hotprop.model.committee import Committee
@@ -143,10 +143,17 @@ def assert_near(actual, expected, share, floor=0.0):
 
 
 def treat_small_as_large(monkeypatch):
-    """So that small cases skip zeros, and share their predictions among threads and calls."""
+    """So that small cases skip zeros, copy operands, and share their predictions among threads and calls."""
     monkeypatch.setattr(input_layout, "MIN_SPARSE_COLUMNS", 1)
     monkeypatch.setattr(input_layout, "MIN_ROWS_TO_SAMPLE", input_layout.ROWS_SAMPLED)
     monkeypatch.setattr(input_layout, "SPARSE_PACKING_COST", 0)
+    for module, names in (
+        (skipping, ["MIN_ROWS", "MIN_DEPTH"]),
+        (step, ["MIN_SKIPPING_BATCH", "MIN_TURNED_UNITS"]),
+    ):
+        for name in names:
+            monkeypatch.setattr(module, name, 1)
+    monkeypatch.setattr(step, "MIN_TURNED_CELLS", 300)
     monkeypatch.setattr(prediction, "PRODUCTS_PER_HELPER", 1)
     monkeypatch.setattr(prediction, "PRODUCTS_PER_PARTNER", 1)
     monkeypatch.setattr(prediction, "PRODUCTS_PER_CALL", 10**5)

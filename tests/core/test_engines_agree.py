@@ -66,7 +66,9 @@ def test_the_cases_reach_every_kernel(routines):
     )
     names = {name for module in modules for name, value in vars(module).items() if isinstance(value, Kernel)}
     unreached = names - set(map(short_name, routines))
-    assert unreached == (set() if current_target().has_bfloat16 else BFLOAT16_KERNELS)
+    target = current_target()
+    expected = set() if target.has_bfloat16 else BFLOAT16_KERNELS
+    assert unreached == expected | (set() if target.name == "avx2" else {"sum_nonzeros"})
 
 
 def test_the_cases_set_every_switch_both_ways(routines):

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import hotprop
-from hotprop.engines.native import prediction
+from hotprop.engines.native import prediction, skipping, trainer
 from hotprop.engines.native.codegen.target import current_target
 from hotprop.engines.native.input_layout import InputLayout
 from hotprop.formulas.embedding import Embedding
@@ -96,6 +96,31 @@ def test_skipping_zeros(form, isa):
     assert_array_equal(net.logits(form(X)), net.logits(every_number))
     assert_array_equal(trained(net, form(X), y), trained(net, every_number, y))
     assert_same_on_any_threads(net, form(X), y)
+
+
+@pytest.mark.parametrize(
+    ("widths", "batch"), [((100, 200, 130, 57, 3), 130), ((57, 97, 1001, 60), 97), ((49, 300, 49, 2), 200)]
+)
+def test_skipping_the_zeros_of_relu(widths, batch, isa, monkeypatch):
+    net, X, y = problem("multilabel", widths, "relu", rows=2 * batch + 5)
+    options = {"batch_size": batch, "dropout": 0.1}
+    assert_same_on_any_threads(net, X, y, **options)
+    skipped = trained(net, X, y, **options), net.frozen().logits(X)
+    monkeypatch.setattr(skipping, "MIN_ROWS", 10**9)
+    monkeypatch.setattr(trainer, "_idle_workspaces", {})
+    assert_array_equal(trained(net, X, y, **options), skipped[0])
+    assert_array_equal(net.forward(X).logits, skipped[1])
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_many_epochs_in_one_call_equal_one_at_a_time(task, isa):
+    net, X, y = problem(task, (6, 9, 3), rows=50)
+    options = {"epochs": 30, "batch_size": 7, "dropout": 0.2, "schedule": "cosine", "threads": 1}
+    options |= {"validation": (X[:23], y[:23], 1 + np.arange(23)), "sample_weight": 1 + np.arange(50) % 2}
+    together, apart = net.copy(), net.copy()
+    history = hotprop.train(together, X, y, **options)
+    assert history == hotprop.train(apart, X, y, callback=lambda _: False, **options)
+    assert_array_equal(together.parameters.flat, apart.parameters.flat)
 
 
 def test_one_row_sees_weights_that_have_just_changed():

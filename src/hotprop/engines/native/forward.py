@@ -11,8 +11,9 @@ from hotprop.engines.native.kernels import bag, embedding, layers, pack
 from hotprop.engines.native.kernels.calling import Setting
 from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.kernels.sparse import sparse_row_floats
-from hotprop.engines.native.products import Operands, SparseOperands, product_stage
+from hotprop.engines.native.products import Columns, Operands, Piece, SparseOperands, product_stage
 from hotprop.engines.native.program import Program
+from hotprop.engines.native.skipping import SkippingOperands, in_groups, is_wide, skipping_pays
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Floats
 from hotprop.formulas.architecture import Architecture
@@ -46,6 +47,7 @@ class ForwardPlan:
             self.x = program.arena.matrix(batch_size, self.columns + slack, "x")
         self.own_inputs: list[MatrixRef] = []  # if each thread has a copy of the batch, in place of `x`
         self.dense = Operands(program, batch_size, max(self.architecture.widths))
+        self.skipping = SkippingOperands(program, batch_size, max(self.architecture.widths))
         self.operands = [self.dense] * len(units)
         if layout.max_nonzeros:
             self.operands[0] = SparseOperands(program, batch_size, inputs)
@@ -138,22 +140,36 @@ class ForwardPlan:
         """For each piece of a product: its thread, its first unit, and the forward kernels' arguments."""
         panels = self.weights.layers[layer]
         inputs = self.architecture.widths[layer]
-        operands = self.operands[layer]
-        h = operands.summed_along_rows(self.h[layer], inputs)
-        for thread, number, rows in product_stage(
-            self.program, [panel.units for panel in panels], self.batch_size, inputs
-        ):
-            panel = panels[number]
-            product = operands.product(
-                self.as_seen_by(thread, h), operands.weights(thread, panel, inputs), len(panel.units)
-            )
-            arguments = {
-                "product": product,
-                "rows": rows,
-                "depth": operands.cells(inputs),
-                "biases": panel.biases.address,
-            }
-            yield thread, panel.units.start, arguments
+        h = self.operands[layer].summed_along_rows(self.h[layer], inputs)
+        for operands, group in self.groups(layer, [panel.units for panel in panels], inputs, layer > 0):
+            thread, _, rows = group[0]
+            own = [panels[piece.panel] for piece in group]
+            right = [Columns(operands.weights(thread, panel, inputs), len(panel.units)) for panel in own]
+            products = operands.products(group[0], self.as_seen_by(thread, h), inputs, right)
+            for panel, product in zip(own, products, strict=True):
+                arguments = {
+                    "product": product,
+                    "rows": rows,
+                    "depth": operands.cells(inputs),
+                    "biases": panel.biases.address,
+                }
+                yield thread, panel.units.start, arguments
+
+    def groups(
+        self, layer: int, panels: list[range], depth: int, is_hidden: bool
+    ) -> Iterator[tuple[Operands, list[Piece]]]:
+        """Start a product's stage. Each panel goes alone, unless the zeros of a hidden layer are skipped."""
+        target = self.program.target
+        skips = is_hidden and self.skips_zeros(layer, self.batch_size, depth, panels[-1].stop)
+        for group in in_groups(product_stage(self.program, panels, self.batch_size, depth), target):
+            if skips and is_wide(sum(len(panels[piece.panel]) for piece in group), target):
+                yield self.skipping, group
+            else:
+                yield from ((self.operands[layer], [piece]) for piece in group)
+
+    def skips_zeros(self, layer: int, rows: int, depth: int, columns: int) -> bool:
+        is_dense = self.operands[layer] is self.dense
+        return is_dense and skipping_pays(self.architecture, self.program.target, rows, depth, columns)
 
     def layer(self, layer: int, formula: Graph, out: MatrixRef, reads_inputs: bool = False) -> None:
         options = {"formula": formula, "reads_inputs": reads_inputs}

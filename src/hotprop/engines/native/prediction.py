@@ -16,6 +16,7 @@ from hotprop.engines.native.kernels.outputs import add_logits, store_outputs
 from hotprop.engines.native.passes import Pass
 from hotprop.engines.native.program import Program, run_from_queue
 from hotprop.engines.native.rounds import Turns, addresses
+from hotprop.engines.native.skipping import skipping_share
 from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Array, Floats
 from hotprop.formulas.architecture import Parameters, Trace
@@ -24,6 +25,7 @@ PRODUCTS_PER_HELPER = 400_000  # about 10 µs, or twice what waking one costs th
 PRODUCTS_PER_PARTNER = 1_000_000  # in a small batch, whose threads wait for each other to wake
 ROWS_A_READ = 3  # reading the weights takes as long as multiplying them by this many rows
 PRODUCTS_PER_CALL = 10**10  # about 100 ms, after which Python looks for Ctrl-C
+ROWS_TO_PACK = 200  # skipping the zeros of this many saves what packing the weights costs
 TILE_ROWS = 96
 # Small batches are rounded up to four sizes, so that few plans serve them all.
 PADDED_ROWS = {count: next(size for size in (1, 4, 8, 16) if size >= count) for count in range(1, 17)}
@@ -194,6 +196,7 @@ class _Workspace:
         first = parameters[0]
         is_public = shares is None and first.flat.flags.writeable and not first.architecture.embedding
         self.public = first if is_public else None
+        self.skipped = skipping_share(first.architecture, target)
         self.max_small_rows = min(max(PADDED_ROWS), target.panel_width)
         self.small_batches: dict[tuple[object, bool, int, int | None], _SmallBatch] = {}
 
@@ -208,7 +211,7 @@ class _Workspace:
         count = X.shape[0]
         if type(X) is not np.ndarray or not 0 < count <= self.max_small_rows:
             layout = InputLayout.of(X, self.forward.architecture)
-            if self.public and not layout.max_nonzeros:
+            if self.public and not (layout.max_nonzeros or count * self.skipped > ROWS_TO_PACK):
                 return self.forward.results(X, layout._replace(in_place=False), logits, threads, self.public)
             return self.loaded().results(X, layout, logits, threads)
         batch = self.small_batches.get(key := (X.dtype, logits, PADDED_ROWS[count], threads))

@@ -15,6 +15,13 @@ from hotprop.engines.native.weights import Panel
 SMALL_WEIGHTS = 4096
 
 
+class Columns(NamedTuple):
+    """Some columns of a product's right operand."""
+
+    start: MatrixRef
+    columns: int
+
+
 class Operands:
     """Float32 operands, which are read in place wherever the layout allows."""
 
@@ -25,6 +32,7 @@ class Operands:
         self.program = program
         self.batch_size = batch_size
         self.max_depth = max_depth
+        self.scratch_width = program.target.panel_width
         self._scratches: dict[tuple[int, int], Address] = {}
 
     def product(self, a: MatrixRef, b: MatrixRef, columns: int, transposed: bool = False) -> Record:
@@ -42,6 +50,10 @@ class Operands:
             b=b,
             is_shared=self.program.threads > 1,
         )
+
+    def products(self, piece: Piece, a: MatrixRef, depth: int, panels: Sequence[Columns]) -> list[Record]:
+        """A times each of a group of panels, for that piece's rows."""
+        return [self.product(a, *panel) for panel in panels]
 
     def cells(self, count: int) -> int:
         return count
@@ -73,8 +85,7 @@ class Operands:
     def scratch(self, thread: int, stride: int, number: int = 0) -> MatrixRef:
         """A panel's worth of one thread's own memory, which stays in its cache."""
         if (thread, number) not in self._scratches:
-            target = self.program.target
-            size = (max(self.max_depth, self.batch_size) + 4 * target.lanes) * target.panel_width
+            size = (max(self.max_depth, self.batch_size) + 4 * self.program.target.lanes) * self.scratch_width
             self._scratches[thread, number] = self.program.arena.floats(size, f"scratch[{number}]")
         return MatrixRef(self._scratches[thread, number], stride)
 

@@ -15,20 +15,21 @@ from hotprop.engines.native.kernels.records import Record
 from hotprop.engines.native.kernels.transpose import transpose
 from hotprop.engines.native.products import (
     Bf16Operands,
+    Columns,
     Piece,
     SparseOperands,
     by_units,
     divides_panels,
-    product_stage,
     update_pieces,
 )
 from hotprop.engines.native.program import Program
-from hotprop.engines.native.weights import Weights, cut_into_panels
+from hotprop.engines.native.weights import Panel, Weights, cut_into_panels
 from hotprop.formulas.distortion import Distortion
 from hotprop.formulas.embedding import TABLE_WIDTH, Embedding
 
 MIN_BF16_WIDTH = 32  # below this, converting costs more than the products save
 MAX_BATCH_COPIES = 4
+MIN_SKIPPING_BATCH = 96  # with fewer rows, turning the gradient round costs more than is skipped
 MIN_TURNED_CELLS, MIN_TURNED_UNITS = 2**15, 48
 
 
@@ -43,6 +44,7 @@ class StepPlan(ForwardPlan):
         self.dz = [
             program.arena.matrix(self.batch_size, h.stride, f"dz[{layer}]") for layer, h in enumerate(self.h)
         ]
+        self.ones = MatrixRef(program.arena.copy_of(np.ones(1, np.float32), "one"), 0)
         bf16 = Bf16Operands(program, self.batch_size, max(architecture.widths))
         may_use_bf16 = config.precision == "bfloat16" and program.target.has_bfloat16
         all_layers = range(len(architecture.widths) - 1)
@@ -168,28 +170,39 @@ class StepPlan(ForwardPlan):
 
     def _backward(self, layer: int) -> None:
         program = self.program
-        operands = self.operands[layer]
         inputs, units = self.architecture.widths[layer : layer + 2]
-        dz = operands.summed_along_rows(self.dz[layer + 1], units)
+        dz = self.operands[layer].summed_along_rows(self.dz[layer + 1], units)
         parts = cut_into_panels(inputs, program.target, program.threads)
-        for thread, number, rows in product_stage(program, parts, self.batch_size, units):
-            part = parts[number]
-            weights = operands.weights_transposed(thread, self.weights.layers[layer], part)
-            program.call(
-                thread,
-                layers.backward,
-                product=operands.product(dz, weights, len(part)),
-                rows=rows,
-                depth=operands.cells(units),
-                dz=self.dz[layer].at(0, part.start),
-                times_slope=layer > 0,
-            )
+        for operands, group in self.groups(layer, parts, units, self._is_hidden(layer)):
+            thread, _, rows = group[0]
+            own = [parts[piece.panel] for piece in group]
+            columns = range(own[0].start, own[-1].stop)
+            weights = operands.weights_transposed(thread, self.weights.layers[layer], columns)
+            right = [Columns(weights.at(0, part.start - columns.start), len(part)) for part in own]
+            for part, product in zip(own, operands.products(group[0], dz, units, right), strict=True):
+                program.call(
+                    thread,
+                    layers.backward,
+                    product=product,
+                    rows=rows,
+                    depth=operands.cells(units),
+                    dz=self.dz[layer].at(0, part.start),
+                    times_slope=layer > 0,
+                )
+
+    def _is_hidden(self, layer: int) -> bool:
+        return layer + 2 < len(self.architecture.widths)
 
     def _turns(self, layer: int) -> bool:
         """Whether the update gains by a transposed copy of the layer's inputs, which it can read in order."""
         inputs, units = self.architecture.widths[layer : layer + 2]
         is_large = self.batch_size * inputs >= MIN_TURNED_CELLS and units >= MIN_TURNED_UNITS
-        return is_large and self.operands[layer] is self.dense
+        return is_large and self.operands[layer] is self.dense and not self._update_skips(layer)
+
+    def _update_skips(self, layer: int) -> bool:
+        inputs, units = self.architecture.widths[layer : layer + 2]
+        may_skip = self._is_hidden(layer) and self.batch_size >= MIN_SKIPPING_BATCH
+        return may_skip and self.skips_zeros(layer, units // self.program.threads, self.batch_size, inputs)
 
     def _update_factors(self, layer: int) -> tuple[MatrixRef, MatrixRef]:
         operands = self.operands[layer]
@@ -213,12 +226,13 @@ class StepPlan(ForwardPlan):
         program = self.program
         operands = self.operands[layer]
         panels = self.weights.layers[layer]
-        # A bias is the weight of an input that is always 1.
-        ones = MatrixRef(program.arena.copy_of(np.ones(1, np.float32), "one"), 0)
+        if self._update_skips(layer):
+            self._update_skipping(layer)
+            return
         for piece in update_pieces(
             program, [panel.units for panel in panels], self.architecture.widths[layer], self.batch_size
         ):
-            units, weights, biases, slot_stride = panels[piece.panel]
+            units, weights, _, slot_stride = panels[piece.panel]
             if isinstance(operands, SparseOperands):
                 self._update_sparse(piece)
             else:
@@ -235,30 +249,50 @@ class StepPlan(ForwardPlan):
                     bf16=operands.bf16,
                 )
             if piece.rows.start == 0:
-                right = self.dz[layer + 1].at(0, units.start)
-                program.call(
-                    piece.thread,
-                    updates.update,
-                    product=self.dense.product(ones, right, len(units), transposed=True),
-                    rows=range(1),
-                    parameters=self._trainable(f"biases.{layer}", biases.address, slot_stride),
-                    rule=self.rule,
-                    bf16=False,
-                )
+                self._update_biases(piece.thread, layer, panels[piece.panel])
+
+    def _update_skipping(self, layer: int) -> None:
+        """Each thread takes whole panels."""
+        inputs, panels = self.architecture.widths[layer], self.weights.layers[layer]
+        for thread in range(self.program.threads):
+            mine, h = self.program.share(len(panels), thread), self.as_seen_by(thread, self.h[layer])
+            own = panels[mine.start : mine.stop]
+            for panel, gradients in self.skipping.gradients(thread, self.dz[layer + 1], h, inputs, own):
+                self._update_from(thread, layer, panel, range(inputs), gradients)
+                self._update_biases(thread, layer, panel)
+
+    def _update_biases(self, thread: int, layer: int, panel: Panel) -> None:
+        """A bias is the weight of an input that is always 1."""
+        right = self.dz[layer + 1].at(0, panel.units.start)
+        self.program.call(
+            thread,
+            updates.update,
+            product=self.dense.product(self.ones, right, len(panel.units), transposed=True),
+            rows=range(1),
+            parameters=self._trainable(f"biases.{layer}", panel.biases.address, panel.slot_stride),
+            rule=self.rule,
+            bf16=False,
+        )
 
     def _update_sparse(self, piece: Piece) -> None:
         """Only nonzero inputs have gradients, but momentum and decay move every weight."""
         thread, panel, inputs = piece
-        units, weights, _, slot_stride = self.weights.layers[0][panel]
-        gradients = self.operands[0].scratch(thread, weights.stride)
-        dz = self.dz[1].at(0, units.start)
+        own = self.weights.layers[0][panel]
+        gradients = self.operands[0].scratch(thread, own.weights.stride)
+        dz = self.dz[1].at(0, own.units.start)
         self.program.call(thread, sparse.add_gradients, x=self.x, inputs=inputs, dz=dz, gradients=gradients)
+        self._update_from(thread, 0, own, inputs, gradients)
+
+    def _update_from(
+        self, thread: int, layer: int, panel: Panel, inputs: range, gradients: MatrixRef
+    ) -> None:
+        _, weights, _, slot_stride = panel
         self.program.call(
             thread,
             updates.update_from,
             gradients=gradients.address,
             span=range(inputs.start * weights.stride, inputs.stop * weights.stride),
-            parameters=self._trainable("weights.0", weights.address, slot_stride),
+            parameters=self._trainable(f"weights.{layer}", weights.address, slot_stride),
             rule=self.rule,
         )
 

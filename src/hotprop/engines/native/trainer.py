@@ -94,7 +94,9 @@ class Trainer:
         if validation is not None:
             logits = np.empty((epochs, validation.shape[0], self.architecture.outputs), np.float32)
             all_turns.append(scoring := workspace.forward.turns(validation, logits))
-        parameters = {epoch: np.empty(self.architecture.size, np.float32) for epoch in kept}
+        parameters: dict[int, Floats] = {
+            epoch: np.empty(self.architecture.size, np.float32) for epoch in kept
+        }
         places = np.zeros(epochs, np.int64)
         places[kept] = [flat.ctypes.data for flat in parameters.values()]
         if kept:

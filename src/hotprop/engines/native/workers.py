@@ -47,8 +47,10 @@ class Pool:
     """A caller takes workers for itself, so several may run programs at once."""
 
     def __init__(self, target: Target) -> None:
-        self._code = [compiled(routine, target) for routine in (SERVE, REPLAY, RUN_TOGETHER)]
-        self._run_together = ctypes.CFUNCTYPE(None, _WORD, _WORD, _WORD)(self._code[2].address)
+        self._serve, self._replay, self._call = (
+            compiled(each, target) for each in (SERVE, REPLAY, RUN_TOGETHER)
+        )
+        self._run_together = ctypes.CFUNCTYPE(None, _WORD, _WORD, _WORD)(self._call.address)
         self._idle: list[_Worker] = []
         self._size = 0
 
@@ -84,7 +86,7 @@ class Pool:
             return worker
         has_a_core = self._size + 1 < usable_cores()
         if has_a_core or not is_optional:
-            worker = _Worker(*self._code[:2], SPINS * has_a_core)
+            worker = _Worker(self._serve, self._replay, SPINS * has_a_core)
             self._size += 1
         return worker
 

@@ -5,7 +5,17 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from hotprop.engines.native.codegen.values import INT, VOID, Value, builder, integer, target
+from hotprop.engines.native.codegen.values import (
+    BOOL,
+    INT,
+    VOID,
+    Value,
+    builder,
+    constant,
+    integer,
+    intrinsic,
+    target,
+)
 
 
 class Variable:
@@ -44,6 +54,19 @@ def loop(start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterat
     with while_below(counter, stop) as index:
         yield index
         counter.value = index + step
+
+
+@contextmanager
+def each_bit(word: Value) -> Iterator[Value]:
+    """Loop over the places of the bits that are set, from the lowest."""
+    write, left = builder(), Variable(word)
+    body, done = write.append_basic_block(), write.append_basic_block()
+    write.cbranch(word.equals(0).raw, done, body)
+    write.position_at_end(body)
+    yield intrinsic("cttz", INT, left.value, constant(1, BOOL))
+    left.value &= left.value - 1
+    write.cbranch(left.value.equals(0).raw, done, body)
+    write.position_at_end(done)
 
 
 @contextmanager

@@ -10,10 +10,12 @@ from llvmlite import ir
 from hotprop.engines.native.codegen.control import computed_now, instruction
 from hotprop.engines.native.codegen.values import (
     FLOAT,
+    INT,
     U32,
     Value,
     at_least,
     at_most,
+    builder,
     full,
     intrinsic,
     lanes,
@@ -138,6 +140,11 @@ def _transposed_in_halves(rows: list[Value]) -> list[Value]:
         rows = [rows[row].shuffled(order, rows[row + 2]) for row in (0, 1, 4, 5) for order in (low, high)]
     halves = [[0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]]
     return [rows[row].shuffled(order, rows[row + 4]) for order in halves for row in range(4)]
+
+
+def nonzero_bits(numbers: Value) -> Value:
+    """A word with a bit for each lane that is not zero."""
+    return Value(builder().bitcast((~numbers.equals(0)).raw, ir.IntType(lanes()))).to(INT, signed=False)
 
 
 def merge_nans(zeros: Value, more: Value) -> Value:

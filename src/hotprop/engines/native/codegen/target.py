@@ -74,6 +74,7 @@ def host_targets() -> dict[str, Target]:
         has_bfloat16 = bool(features.get("avx512bf16") and features.get("sse4a"))
         targets.append(Target("avx512", triple, cpu, wide, 16, 32, has_bfloat16))
     if features.get("avx2") and features.get("fma"):
-        targets.append(Target("avx2", triple, "x86-64", "+avx2,+fma,+prfchw", lanes=8, registers=16))
+        bits = ",+bmi,+bmi2" if features.get("bmi") and features.get("bmi2") else ""
+        targets.append(Target("avx2", triple, "x86-64", f"+avx2,+fma,+prfchw{bits}", lanes=8, registers=16))
     targets.append(Target("sse", triple, "x86-64", "", lanes=4, registers=16))
     return {target.name: target for target in targets}

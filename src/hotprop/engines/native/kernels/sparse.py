@@ -7,23 +7,17 @@ order as a dense product's, so they come out the same.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from llvmlite import ir
-
 from hotprop.engines.native.codegen.compiler import Routine
-from hotprop.engines.native.codegen.control import Variable, cases, loop, when, while_below
-from hotprop.engines.native.codegen.functions import multiply_add
+from hotprop.engines.native.codegen.control import Variable, cases, each_bit, loop, when
+from hotprop.engines.native.codegen.functions import multiply_add, nonzero_bits
 from hotprop.engines.native.codegen.memory import Matrix, Pointer
 from hotprop.engines.native.codegen.values import (
-    BOOL,
     FLOAT,
     INT,
     U32,
     Value,
-    builder,
-    constant,
     full,
     integer,
-    intrinsic,
     lanes,
     target,
 )
@@ -51,12 +45,8 @@ class SparseRowWriter:
         """Add those that aren't zero."""
         spilled = Pointer.on_stack(FLOAT, lanes())
         spilled.store(numbers)
-        bits = Value(builder().bitcast((~numbers.equals(0)).raw, ir.IntType(lanes())))
-        negated = Variable(-bits.to(INT, signed=False))  # so that it is below 0 while any bit is left
-        with while_below(negated, 0) as left:
-            lane = intrinsic("cttz", INT, left, constant(1, BOOL))
+        with each_bit(nonzero_bits(numbers)) as lane:
             self.add(first_column + lane, spilled[lane])
-            negated.value = -(-left & ~left)
 
     def close(self) -> None:
         self.start.of(INT)[0] = self.length.value
