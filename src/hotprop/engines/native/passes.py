@@ -4,7 +4,7 @@ from hotprop.engines.native.arena import Address, MatrixRef, matrix_ref
 from hotprop.engines.native.forward import IDENTITY, ForwardPlan
 from hotprop.engines.native.input_layout import InputLayout
 from hotprop.engines.native.kernels import layers
-from hotprop.engines.native.kernels.transpose import transpose_batch
+from hotprop.engines.native.kernels.transpose import transpose_batch, transpose_inputs
 from hotprop.engines.native.products import by_units
 from hotprop.engines.native.program import Program
 from hotprop.engines.native.weights import Weights
@@ -61,7 +61,11 @@ class Pass(ForwardPlan):
             MatrixRef(program.arena.floats(program.target.padded(width) * rows, f"hᵀ[{layer}]"), rows)
             for layer, width in enumerate(widths)
         ]
-        self._transpose(self.h[0], widths[0], panels[0], is_back=False)
+        if self.layout.in_place:
+            program.stage()
+            program.call(0, transpose_inputs, columns=widths[0], out=panels[0])
+        else:
+            self._transpose(self.h[0], widths[0], panels[0], is_back=False)
         for layer, formula in enumerate(self.formulas):
             product = self.dense.product(matrix_ref(public.weights[layer]), panels[layer], rows)
             biases = Address(public.biases[layer].ctypes.data)

@@ -1,7 +1,8 @@
 """Prediction: a few rows at a time go through every layer, so that activations never leave the cache."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,11 @@ from hotprop.engines.contract import Inputs, NotFiniteError
 from hotprop.engines.native.arena import Arena, SharedArena
 from hotprop.engines.native.codegen.target import current_target
 from hotprop.engines.native.forward import IDENTITY, base_settings
-from hotprop.engines.native.input_layout import InputLayout, set_inputs
+from hotprop.engines.native.input_layout import MIN_ROWS_TO_SAMPLE, InputLayout, set_inputs
 from hotprop.engines.native.kernels.calling import Run
 from hotprop.engines.native.kernels.outputs import add_logits, store_outputs
 from hotprop.engines.native.passes import Pass
-from hotprop.engines.native.program import Program, run_from_queue
+from hotprop.engines.native.program import Program, from_queue
 from hotprop.engines.native.rounds import Turns, addresses
 from hotprop.engines.native.skipping import skipping_share
 from hotprop.engines.native.weights import Weights
@@ -23,12 +24,34 @@ from hotprop.formulas.architecture import Parameters, Trace
 
 PRODUCTS_PER_HELPER = 400_000  # about 10 µs, or twice what waking one costs the caller
 PRODUCTS_PER_PARTNER = 1_000_000  # in a small batch, whose threads wait for each other to wake
+MAX_QUEUES = 1024
 ROWS_A_READ = 3  # reading the weights takes as long as multiplying them by this many rows
 PRODUCTS_PER_CALL = 10**10  # about 100 ms, after which Python looks for Ctrl-C
 ROWS_TO_PACK = 200  # skipping the zeros of this many saves what packing the weights costs
 TILE_ROWS = 96
 # Small batches are rounded up to four sizes, so that few plans serve them all.
 PADDED_ROWS = {count: next(size for size in (1, 4, 8, 16) if size >= count) for count in range(1, 17)}
+
+
+class _Queue(NamedTuple):
+    """Blocks of rows, each of which goes to whichever thread is free."""
+
+    run: Run
+    call: Callable[[], object]
+    parts: list[range]  # of the blocks, a call for each
+    shape: tuple[int, int]
+
+    def results(self, X: Inputs) -> Floats:
+        run, call, parts, shape = self
+        results = np.empty(shape, np.float32)
+        run.results = results.ctypes.data
+        set_inputs(X, run)
+        for part in parts:
+            run.next_step, run.steps = part.start, part.stop
+            call()
+            if run.not_finite:
+                raise NotFiniteError
+        return results
 
 
 class Forward:
@@ -86,35 +109,34 @@ class Forward:
         program.end()
         return own
 
-    def results(
+    def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
+        return self.queue(X, InputLayout.of(X, self.architecture), logits, threads).results(X)
+
+    def queue(
         self,
         X: Inputs,
         layout: InputLayout,
         logits: bool,
         threads: int | None,
         public: Parameters | None = None,
-    ) -> Floats:
+    ) -> _Queue:
+        """For these rows, or for as many that are stored alike."""
         count = X.shape[0]
         target = self.weights[0].target
         rows, grain = (target.panel_width, target.lanes) if public else (TILE_ROWS, 1)
         threads = threads_for(count * self._products, PRODUCTS_PER_HELPER, threads)
         size = _block_rows(count, threads, rows, grain)
-        threads = min(threads, -(-count // size)) or 1
-        programs = self._programs(threads, rows, layout, logits, public)
-        results = self.new_results(X)
         steps = range(-(-count // size))
+        programs = self._programs(min(threads, len(steps)) or 1, rows, layout, logits, public)
         at_once = threads * (PRODUCTS_PER_CALL // (self._products * size) + 1)
-        for start in steps[::at_once]:
-            run = self.new_run(X, results, size)
-            run_from_queue(programs, run, steps[start : start + at_once])
-            if run.not_finite:
-                raise NotFiniteError
-        return results
+        run = self.new_run(X, size)
+        parts = [steps[start : start + at_once] for start in steps[::at_once]]
+        return _Queue(run, from_queue(programs, run), parts, (count, self.architecture.outputs))
 
     def turns(self, X: Inputs, logits: Floats) -> Turns:
         """Each round's logits go to its own entry of `logits`."""
         (program,) = self._programs(1, TILE_ROWS, InputLayout.of(X, self.architecture), logits=True)
-        run = self.new_run(X, logits[0], TILE_ROWS)
+        run = self.new_run(X, TILE_ROWS)
         run.steps = -(-run.count // TILE_ROWS)
         return Turns(program, run, len(logits), results=addresses(logits))
 
@@ -123,7 +145,7 @@ class Forward:
         count = X.shape[0]
         widths = self.architecture.widths
         output = self.new_results(X)
-        run = self.new_run(X, output, count or 1)
+        run = self.new_run(X, count or 1, output)
         layout = InputLayout.of(X, self.architecture)._replace(max_nonzeros=0, in_place=False)
         whole = self.plan(run.batch_size, layout, logits=False)
         sums = [whole.program.arena.matrix(run.batch_size, units, "z") for units in widths[1:]]
@@ -141,12 +163,12 @@ class Forward:
     def new_results(self, X: Inputs) -> Floats:
         return np.empty((X.shape[0], self.architecture.outputs), np.float32)
 
-    def new_run(self, X: Inputs, results: Floats, batch_size: int) -> Run:
+    def new_run(self, X: Inputs, batch_size: int, results: Floats | None = None) -> Run:
         run = Run()
         run.settings = self._settings_address
-        run.results = results.ctypes.data
+        run.results = 0 if results is None else results.ctypes.data
         run.steps = 1
-        run.count = len(results)
+        run.count = X.shape[0]
         run.batch_size = batch_size
         set_inputs(X, run)
         return run
@@ -176,9 +198,9 @@ class _SmallBatch:
         rows = PADDED_ROWS[len(X)]
         self.rows = np.empty((rows, X.shape[1]), X.dtype)
         self.results = forward.new_results(self.rows)
-        self.run = forward.new_run(self.rows, self.results, rows)
-        products = max(each.architecture.products for each in forward.weights)
-        threads = threads_for(products * max(rows, ROWS_A_READ), PRODUCTS_PER_PARTNER, threads)
+        self.run = forward.new_run(self.rows, rows, self.results)
+        work = max(rows, ROWS_A_READ) * max(each.architecture.products for each in forward.weights)
+        threads = threads_for(work, PRODUCTS_PER_PARTNER, threads)
         self.program = forward.plan(rows, InputLayout(X.dtype), logits, public, threads).program
         self.call = self.program.prepared(self.run)
 
@@ -198,6 +220,7 @@ class _Workspace:
         self.public = first if is_public else None
         self.skipped = skipping_share(first.architecture, target)
         self.max_small_rows = min(max(PADDED_ROWS), target.panel_width)
+        self.queues: dict[tuple[object, ...], _Queue] = {}
         self.small_batches: dict[tuple[object, bool, int, int | None], _SmallBatch] = {}
 
     def loaded(self) -> Forward:
@@ -210,10 +233,15 @@ class _Workspace:
     def results(self, X: Inputs, logits: bool, threads: int | None) -> Floats:
         count = X.shape[0]
         if type(X) is not np.ndarray or not 0 < count <= self.max_small_rows:
-            layout = InputLayout.of(X, self.forward.architecture)
-            if self.public and not (layout.max_nonzeros or count * self.skipped > ROWS_TO_PACK):
-                return self.forward.results(X, layout._replace(in_place=False), logits, threads, self.public)
-            return self.loaded().results(X, layout, logits, threads)
+            if type(X) is not np.ndarray or count >= MIN_ROWS_TO_SAMPLE:
+                return self._queue(X, logits, threads).results(X)
+            if (queue := self.queues.get(form := (count, X.dtype, X.strides, logits, threads))) is None:
+                if len(self.queues) == MAX_QUEUES:
+                    self.queues.clear()
+                queue = self.queues[form] = self._queue(X, logits, threads)
+            elif not self._reads_public(count):
+                self.loaded()
+            return queue.results(X)
         batch = self.small_batches.get(key := (X.dtype, logits, PADDED_ROWS[count], threads))
         if batch is None:
             batch = self.small_batches[key] = _SmallBatch(self.forward, X, logits, threads, self.public)
@@ -225,6 +253,15 @@ class _Workspace:
         if batch.run.not_finite:
             raise NotFiniteError
         return batch.results[:count].copy()
+
+    def _queue(self, X: Inputs, logits: bool, threads: int | None) -> _Queue:
+        layout = InputLayout.of(X, self.forward.architecture)
+        if self._reads_public(X.shape[0]) and not layout.max_nonzeros:
+            return self.forward.queue(X, layout, logits, threads, self.public)
+        return self.loaded().queue(X, layout, logits, threads)
+
+    def _reads_public(self, rows: int) -> bool:
+        return self.public is not None and rows * self.skipped <= ROWS_TO_PACK
 
 
 class Predictor:

@@ -104,13 +104,11 @@ class Program:
         return self._words[thread].buffer_info()[0]
 
 
-def run_from_queue(programs: Sequence[Program], run: Run, steps: range) -> None:
-    """Give each step to whichever of these one-thread programs is free."""
+def from_queue(programs: Sequence[Program], run: Run) -> Callable[[], object]:
+    """A function that gives each of the run's steps to whichever of these one-thread programs is free."""
     run.is_queued = 1
-    run.next_step = steps.start
-    run.steps = steps.stop
-    first = programs[0]
-    if len(programs) == 1 or not workers.run_together(
-        first.target, [each.words_of(0) for each in programs], run
-    ):
-        first.run(run)
+    alone = programs[0].prepared(run)
+    if len(programs) == 1:
+        return alone
+    together = partial(workers.run_together, programs[0].target, [each.words_of(0) for each in programs], run)
+    return lambda: together() or alone()

@@ -110,8 +110,7 @@ class Trainer:
         return EpochResults(losses, logits, parameters)
 
     def logits(self, X: Inputs) -> Floats:
-        layout = InputLayout.of(X, self.architecture)
-        return self._workspace.forward.results(X, layout, logits=True, threads=self.config.threads)
+        return self._workspace.forward.results(X, logits=True, threads=self.config.threads)
 
     def export(self, parameters: Floats, state: Floats | None = None) -> None:
         self._workspace.weights.unpack([parameters] if state is None else [parameters, *state])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast, get_type_hints
 
 from hotprop.engines.native.codegen.compiler import Routine
 from hotprop.engines.native.codegen.control import when
-from hotprop.engines.native.codegen.memory import Pointer, any_lane, words
+from hotprop.engines.native.codegen.memory import Matrix, Pointer, any_lane, words
 from hotprop.engines.native.codegen.values import INT, U32, Value, at_most, integer, lanes, select
 from hotprop.engines.native.kernels.records import Record, read_record
 
@@ -69,6 +69,12 @@ class Step:
         places = words(select(order > 0, order, self.run))
         spacing = (order > 0).to(INT, signed=False)
         return lambda row: select(order > 0, places[(self.first + row) * spacing], self.first + row)
+
+    @property
+    def inputs(self) -> Matrix:
+        """The batch's rows, if they are float32 and come as they lie."""
+        stride = self["row_stride"].exactly_divided(4)
+        return Matrix(self.pointer("inputs") + self.first * stride, stride)
 
     @property
     def settings(self) -> Pointer:

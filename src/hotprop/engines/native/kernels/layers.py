@@ -40,8 +40,8 @@ def forward(
     """h = φ(x Wᵀ + b), where φ is the formula's first output. With `reads_inputs`, x is the user's array."""
     nan_probe = Variable(full(0))
     if reads_inputs:
-        stride = step["row_stride"].exactly_divided(4)
-        product = product._replace(a=step.pointer("inputs") + step.first * stride, a_row_stride=stride)
+        start, stride = step.inputs
+        product = product._replace(a=start, a_row_stride=stride)
 
     def epilogue(row: Value, column: Value, sums: Value) -> None:
         h.at(row, column).store(apply(formula, sums + (biases + column).vector())[0])

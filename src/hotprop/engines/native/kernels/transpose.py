@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hotprop.engines.native.codegen.control import either, loop, when
-from hotprop.engines.native.codegen.functions import transposed
+from hotprop.engines.native.codegen.control import Variable, either, loop, when
+from hotprop.engines.native.codegen.functions import merge_nans, transposed
 from hotprop.engines.native.codegen.memory import Matrix, Pointer, words
-from hotprop.engines.native.codegen.values import Value, at_most, integer, lanes, select
+from hotprop.engines.native.codegen.values import Value, at_most, full, integer, lanes, select, vector_of
 from hotprop.engines.native.kernels.calling import Step, kernel
 
 QUAD = 4  # shuffles that stay within four lanes are the cheap ones
@@ -50,6 +50,27 @@ def _joined(pieces: list[Value]) -> Value:
 def transpose(step: Step, source: Matrix, rows: Value, columns: Value, out: Matrix) -> None:
     """out = sourceᵀ, with zeros to the end of each row's last vector."""
     _transpose(source, rows, columns, out, out.stride)
+
+
+@kernel
+def transpose_inputs(step: Step, columns: Value, out: Matrix) -> None:
+    """From the batch's rows of the user's float32 array to a column for each. Spare lanes repeat the last."""
+    inputs = step.inputs
+    whole = columns & -strip_width()
+    nan_probe = Variable(full(0))
+    with loop(0, step.size, lanes()) as top:
+        rows = [inputs.at(at_most(top + lane, step.size - 1)) for lane in range(lanes())]
+
+        def keep(first: Value, vectors: list[Value]) -> None:
+            for column, vector in enumerate(vectors):
+                out.at(first + column, top).store(vector)
+                nan_probe.value = merge_nans(nan_probe.value, vector * 0)
+
+        with loop(0, whole, strip_width()) as left:
+            keep(left, read_columns([row + left for row in rows]))
+        with loop(whole, columns) as left:
+            keep(left, [vector_of([row[left] for row in rows])])
+    step.flag_non_finite(nan_probe.value)
 
 
 @kernel
