@@ -157,7 +157,10 @@ def _after_heats(entered: list[Team], heats: list[int], max_kinds: int, track: R
         shares = dict(zip(field, _shares(field), strict=True))
         leaders = [team for team in entered if shares.get(team, 0) >= LEADING_SHARE and _is_unfinished(team)]
         leaders.sort(key=lambda team: -shares[team])
-        longer = [Team(team.candidate.longer) for team in leaders if team.candidate.longer]
+        tried = {team.candidate.name for team in track.teams}
+        longer = [
+            Team(each) for team in leaders if (each := team.candidate.longer) and each.name not in tried
+        ]
         teams = [field[at] for at in _survivors(field, max_kinds, min(MIN_SHARE, 1 / (3 * max_kinds)))]
         if entered := list(filter(track.can_afford, longer[:1])):
             track.train(entered, heats, RACE_SHARE_OF_TIME)
