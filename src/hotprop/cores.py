@@ -1,12 +1,16 @@
 """How many threads to use."""
 
+import math
 import os
 from functools import cache
 from numbers import Integral
 
 from hotprop.errors import SettingError
+from hotprop.processor import performance_cores
 
 MAX_THREADS = 256
+PRODUCTS_OF_AN_EXCHANGE = 200_000  # in a batch's forward pass
+UPDATE_IN_ROWS = 8  # the optimiser's update costs about as much as this many more examples
 
 
 def usable_cores() -> int:
@@ -27,6 +31,21 @@ def threads_for(work: int, work_for_each: int, most: int | None = None) -> int:
     """As many threads as have enough to do."""
     useful = work // work_for_each
     return 1 if useful < 2 else min(useful, most or usable_cores())
+
+
+def partner_cores() -> int:
+    """For threads that share each step equally, and so always wait for the slowest of them."""
+    return min(usable_cores(), performance_cores() or MAX_THREADS)
+
+
+def partners_for(products: int, batch_size: int, most: int | None = None) -> int:
+    """The threads that pay for a training step.
+
+    Each one's work falls with their number, while the cost of passing activations between them rises with
+    it. The sum is least at the square root of the work.
+    """
+    useful = math.isqrt(products * (batch_size + UPDATE_IN_ROWS) // PRODUCTS_OF_AN_EXCHANGE)
+    return 1 if useful < 2 else min(useful, most or MAX_THREADS, partner_cores())
 
 
 def check_threads(threads: int | None) -> None:

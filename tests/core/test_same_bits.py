@@ -21,6 +21,7 @@ DIVISIONS = {
     "rows, and updates by inputs": ((33, 17, 3), 33),
     "rows, and updates by panels": ((5, 70, 200, 33), 210),
     "panels, with own copies of the batch": ((100, 200, 197, 10), 17),
+    "more threads than panels": ((90, 64, 60, 3), 9),
     "panels after rows, and rows after panels": ((17, 33, 260, 40, 130), 35),
 }
 OPTIONS = {"plain": {}, "dropout": {"dropout": 0.3}, "bfloat16": {"precision": "bfloat16"}}
@@ -112,10 +113,11 @@ def test_skipping_the_zeros_of_relu(widths, batch, isa, monkeypatch):
     assert_array_equal(net.forward(X).logits, skipped[1])
 
 
+@pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("task", TASKS)
-def test_many_epochs_in_one_call_equal_one_at_a_time(task, isa):
+def test_many_epochs_in_one_call_equal_one_at_a_time(task, threads, isa):
     net, X, y = problem(task, (6, 9, 3), rows=50)
-    options = {"epochs": 30, "batch_size": 7, "dropout": 0.2, "schedule": "cosine", "threads": 1}
+    options = {"epochs": 30, "batch_size": 7, "dropout": 0.2, "schedule": "cosine", "threads": threads}
     options |= {"validation": (X[:23], y[:23], 1 + np.arange(23)), "sample_weight": 1 + np.arange(50) % 2}
     together, apart = net.copy(), net.copy()
     history = hotprop.train(together, X, y, **options)

@@ -53,6 +53,7 @@ class Trainer(Protocol):
     """Trains its own copy of the parameters and of the optimiser's state."""
 
     steps_taken: int
+    speed: int  # in CPU cores, which decides how many steps it gets at once
 
     def run(self, examples: Examples, steps: Steps) -> Floats:
         """Take the steps, and return the weighted loss of each example in `steps.order`."""
@@ -71,10 +72,7 @@ class EpochResults(NamedTuple):
 
 @runtime_checkable
 class EpochTrainer(Protocol):
-    """A trainer that may take many short epochs in one call, where Python's part would rival the work."""
-
-    @property
-    def takes_epochs(self) -> bool: ...
+    """A trainer that can take many short epochs in one call, where Python's part would rival the work."""
 
     def run_epochs(
         self, examples: Examples, steps: Steps, validation: Inputs | None, kept: list[int]

@@ -53,6 +53,7 @@ class Trainer:
         self.architecture = parameters.architecture
         self.config = config
         self.steps_taken = 0
+        self.speed = 1
         self.memory = np.vstack([parameters.flat, state])
         self.parameters, *self.state = (Parameters(self.architecture, flat) for flat in self.memory)
 

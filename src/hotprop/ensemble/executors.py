@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
+from hotprop.cores import partner_cores
 from hotprop.engines import torch_engines
 from hotprop.ensemble.checkpoints import MemberStore
 from hotprop.ensemble.joblib_backend import Backend
@@ -81,7 +82,7 @@ class EnsembleTrainer:
 
     def _together(self, run: _Run, visit: Visit, waiting: list[int], handles: list[MemberHandle]) -> None:
         workers = len(handles) or max(min(self.cores, len(waiting)), 1)
-        train = partial(run.train, visit, max(self.cores // workers, 1))
+        train = partial(run.train, visit, max(min(self.cores, partner_cores()) // workers, 1))
         if len(waiting) == 1:  # starting a thread would cost a small batch more than its training does
             train(waiting[0], *handles)
             return

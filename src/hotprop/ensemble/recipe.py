@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hotprop.cores import threads_for
+from hotprop.cores import partners_for
 from hotprop.engines.contract import StepConfig
 from hotprop.ensemble.options import Options
 from hotprop.formulas import Array, Floats
@@ -20,7 +20,6 @@ from hotprop.network import Network
 from hotprop.training.scheduler import Scheduler
 from hotprop.training.snapshots import Pace
 
-PRODUCTS_FOR_A_THREAD = 2_000_000  # in one batch
 SGD_RATE = 0.02
 RATE, USUAL_INPUTS = 0.005, 121  # the peak rate of a layer that has that many inputs
 DECAY = 0.22
@@ -87,7 +86,7 @@ class Recipe:
         """What the training loop needs to take these rows through `epochs` passes."""
         architecture = network.architecture
         batch_size = min(self.batch_size, len(rows))
-        threads = threads_for(architecture.products * self.batch_size, PRODUCTS_FOR_A_THREAD, cores)
+        threads = partners_for(architecture.products, batch_size, cores)
         config = StepConfig(
             optimizer,
             batch_size,

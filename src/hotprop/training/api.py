@@ -14,7 +14,7 @@ from hotprop.training import arguments
 from hotprop.training.history import History
 from hotprop.training.loop import Stopping, TrainingLoop
 from hotprop.training.progress import Reporter, reporting
-from hotprop.training.scheduler import GPU_SPEED, Curve, Scheduler
+from hotprop.training.scheduler import Curve, Scheduler
 from hotprop.training.snapshots import Validation
 
 if TYPE_CHECKING:
@@ -84,9 +84,8 @@ def train(
 
     batch_size = min(int(batch_size), len(chosen))
     config = StepConfig(optimizer, batch_size, dropout > 0, label_smoothing, distortion, precision, threads)
-    speed = GPU_SPEED if device == "cuda" else 1
     scheduler = Scheduler(
-        architecture, optimizer, chosen, batch_size, epochs, shuffle, seed, dropout, schedule, fade, speed
+        architecture, optimizer, chosen, batch_size, epochs, shuffle, seed, dropout, schedule, fade
     )
     stopping = Stopping(patience, time.monotonic() + arguments.check_time_limit(time_limit), callback)
     parts = net, examples, Validation(held_out), config, scheduler, stopping, engine

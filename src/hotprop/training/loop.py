@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -53,6 +52,7 @@ class TrainingLoop:
         self.earlier_steps = self.optimizer.steps
         trainers = choose_engine(engine, self.architecture) if isinstance(engine, str) else engine
         self.trainer = trainers.Trainer(net.parameters, self.state, config)
+        scheduler.speed = self.trainer.speed
         self.monitor = DivergenceMonitor(self.architecture, examples, config.batch_size)
         self.history, self.original = History(), self.flat.copy()
         self.earlier_epochs = 0  # if this run is one part of a longer training
@@ -105,13 +105,9 @@ class TrainingLoop:
     def _short_epochs(self) -> int:
         """How many may be taken in one call. Nothing may need to stop or to save between two of them."""
         examples = self.validation.examples
-        if self.stopping != Stopping() or not self._takes_epochs:
+        if self.stopping != Stopping() or not isinstance(self.trainer, EpochTrainer):
             return 0
         return self.scheduler.short_epochs(0 if examples is None else len(examples.targets))
-
-    @cached_property
-    def _takes_epochs(self) -> bool:
-        return isinstance(self.trainer, EpochTrainer) and self.trainer.takes_epochs
 
     def _several_epochs(self, count: int, report: Listener) -> None:
         """As `_epoch` and `_validate` for each."""

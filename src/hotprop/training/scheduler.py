@@ -17,7 +17,6 @@ Curve = Callable[[Array], Array]
 
 # An engine gets up to about 100 ms of steps at once. Between calls, Python sees Ctrl-C and shows progress.
 PRODUCTS_AT_ONCE = 4 * 10**9
-GPU_SPEED = 100
 MAX_STEPS_AT_ONCE = 8192
 MAX_CELLS_AT_ONCE = 2**18  # losses and logits, of several epochs
 STEP_COST_IN_ROWS = 16
@@ -39,7 +38,7 @@ class Scheduler:
     dropout: float
     schedule: Curve | None
     fade: Curve | None
-    speed: int = 1  # of the device, in CPUs
+    speed: int = field(default=1, init=False)  # the trainer's
     taken: int = field(default=0, init=False)
     skipped: int = field(default=0, init=False)  # earlier steps that only a checkpoint knows of
     rate: float = field(default=0.0, init=False)  # the highest in the latest epoch

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hotprop.cores import threads_for
+from hotprop.cores import partner_cores, threads_for
 from hotprop.engines.contract import Inputs, NotFiniteError
 from hotprop.engines.native.arena import Arena, SharedArena
 from hotprop.engines.native.codegen.target import current_target
@@ -133,12 +133,12 @@ class Forward:
         parts = [steps[start : start + at_once] for start in steps[::at_once]]
         return _Queue(run, from_queue(programs, run), parts, (count, self.architecture.outputs))
 
-    def turns(self, X: Inputs, logits: Floats) -> Turns:
+    def turns(self, X: Inputs, logits: Floats, threads: int) -> Turns:
         """Each round's logits go to its own entry of `logits`."""
-        (program,) = self._programs(1, TILE_ROWS, InputLayout.of(X, self.architecture), logits=True)
-        run = self.new_run(X, TILE_ROWS)
-        run.steps = -(-run.count // TILE_ROWS)
-        return Turns(program, run, len(logits), results=addresses(logits))
+        programs = self._programs(threads, TILE_ROWS, InputLayout.of(X, self.architecture), logits=True)
+        run = self.new_run(X, _block_rows(X.shape[0], threads, TILE_ROWS, 1))
+        run.steps, run.is_queued = -(-run.count // run.batch_size), 1
+        return Turns(programs, run, len(logits), results=addresses(logits))
 
     def trace(self, X: Inputs) -> Trace:
         """The pass keeps only h, so each z takes a second product."""
@@ -200,7 +200,8 @@ class _SmallBatch:
         self.results = forward.new_results(self.rows)
         self.run = forward.new_run(self.rows, rows, self.results)
         work = max(rows, ROWS_A_READ) * max(each.architecture.products for each in forward.weights)
-        threads = threads_for(work, PRODUCTS_PER_PARTNER, threads)
+        useful = threads_for(work, PRODUCTS_PER_PARTNER, threads)
+        threads = useful if threads or useful == 1 else min(useful, partner_cores())
         self.program = forward.plan(rows, InputLayout(X.dtype), logits, public, threads).program
         self.call = self.program.prepared(self.run)
 

@@ -176,9 +176,11 @@ def by_units(program: Program, units: int, grain: int = 1) -> Iterator[tuple[int
 
 
 def divides_panels(program: Program, panels: Sequence[range], rows: int, depth: int) -> bool:
-    """Threads must all read one operand, and can divide the other: the larger, if that is worth a wait."""
-    columns = panels[-1].stop
-    return len(panels) >= program.threads and columns > rows and columns * depth > SMALL_WEIGHTS
+    """Whichever way has each thread read less of the two operands, if that is worth a wait."""
+    columns, threads = panels[-1].stop, program.threads
+    sharing = min(len(panels), threads)  # more threads than panels divide each panel's rows
+    by_panel, by_rows = rows * sharing / threads + columns / sharing, rows / threads + columns
+    return by_panel < by_rows and columns * depth > SMALL_WEIGHTS
 
 
 def product_stage(program: Program, panels: Sequence[range], rows: int, depth: int) -> Iterator[Piece]:

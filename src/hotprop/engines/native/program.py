@@ -96,12 +96,13 @@ class Program:
     def prepared(self, run: Run) -> Callable[[], object]:
         """A function that does `run`. The program must outlive it, and get no more calls."""
         if self.threads == 1:
-            return partial(self._replay, ctypes.c_void_p(self.words_of(0)), ctypes.byref(run))
-        return partial(workers.run_together, self.target, list(map(self.words_of, range(self.threads))), run)
+            return partial(self._replay, ctypes.c_void_p(self.lists[0]), ctypes.byref(run))
+        return partial(workers.run_together, self.target, self.lists, run)
 
-    def words_of(self, thread: int) -> int:
-        """The address of a thread's list, until it gets another call."""
-        return self._words[thread].buffer_info()[0]
+    @property
+    def lists(self) -> list[int]:
+        """The address of each thread's words, until it gets another call."""
+        return [words.buffer_info()[0] for words in self._words]
 
 
 def from_queue(programs: Sequence[Program], run: Run) -> Callable[[], object]:
@@ -110,5 +111,5 @@ def from_queue(programs: Sequence[Program], run: Run) -> Callable[[], object]:
     alone = programs[0].prepared(run)
     if len(programs) == 1:
         return alone
-    together = partial(workers.run_together, programs[0].target, [each.words_of(0) for each in programs], run)
+    together = partial(workers.run_together, programs[0].target, [each.lists[0] for each in programs], run)
     return lambda: together() or alone()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from hotprop.cores import threads_for
+from hotprop.cores import partners_for, threads_for
 from hotprop.engines.contract import EpochResults, Examples, Inputs, NotFiniteError, StepConfig, Steps
 from hotprop.engines.native.arena import Arena
 from hotprop.engines.native.codegen.target import Target, current_target
@@ -21,8 +21,6 @@ from hotprop.engines.native.weights import Weights
 from hotprop.formulas import Floats
 from hotprop.formulas.architecture import Architecture, Parameters
 
-PRODUCTS_PER_THREAD = 400_000  # in one batch's forward pass; with fewer, threads mostly wait for each other
-UPDATE_IN_ROWS = 8  # the optimiser's update costs about as much as this many more examples
 MAX_IDLE_WORKSPACES = 4
 MAX_IDLE_FLOATS = 4_000_000  # in each
 
@@ -55,8 +53,8 @@ class Trainer:
         self.architecture = parameters.architecture
         self.config = config
         self.steps_taken = 0
-        work = self.architecture.products * (config.batch_size + UPDATE_IN_ROWS)
-        self.threads = config.threads or threads_for(work, PRODUCTS_PER_THREAD)
+        self.threads = config.threads or partners_for(self.architecture.products, config.batch_size)
+        self.speed = threads_for(self.threads, 1)  # more threads than cores are no faster
         sizes = self.architecture, current_target(), len(state), config.batch_size, self.threads
         key = sizes, config.optimizer.graph, config.has_dropout, repr(config.distortion), config.precision
         self._workspace = workspace = _idle_workspaces.pop(key, None) or _Workspace(*sizes)
@@ -76,10 +74,6 @@ class Trainer:
                 raise NotFiniteError
         return losses
 
-    @property
-    def takes_epochs(self) -> bool:
-        return self.threads == 1
-
     def run_epochs(
         self, examples: Examples, steps: Steps, validation: Inputs | None, kept: list[int]
     ) -> EpochResults:
@@ -89,11 +83,11 @@ class Trainer:
         run.steps //= epochs
         arrays = {"order": steps.order, "keys": steps.keys, "settings": settings, "results": losses}
         starts = {name: addresses(array.reshape(epochs, -1)) for name, array in arrays.items()}
-        all_turns = [training := Turns(self._program(examples.inputs), run, epochs, **starts)]
+        all_turns = [training := Turns([self._program(examples.inputs)], run, epochs, **starts)]
         logits = None
         if validation is not None:
             logits = np.empty((epochs, validation.shape[0], self.architecture.outputs), np.float32)
-            all_turns.append(scoring := workspace.forward.turns(validation, logits))
+            all_turns.append(scoring := workspace.forward.turns(validation, logits, self.threads))
         parameters: dict[int, Floats] = {
             epoch: np.empty(self.architecture.size, np.float32) for epoch in kept
         }

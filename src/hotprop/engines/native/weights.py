@@ -111,7 +111,7 @@ class Weights:
     def unpacking_turns(self, places: Array) -> Turns:
         """In each round, the parameters go to the flat array at that address, if it is not 0."""
         program = self._copy_program(unpack=True)
-        return Turns(program, Run(), len(places), inputs=addresses(places), steps=places > 0)
+        return Turns([program], Run(), len(places), inputs=addresses(places), steps=places > 0)
 
     def _copy(self, public: Sequence[Floats], unpack: bool) -> None:
         places = array("q", [flat.ctypes.data for flat in public])

@@ -10,27 +10,32 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from hotprop.cores import usable_cores
 from hotprop.engines.native.codegen.compiler import Compiled, compiled
 from hotprop.engines.native.codegen.target import Target
 from hotprop.engines.native.kernels.calling import Run
-from hotprop.engines.native.kernels.handover import IDLE, RUN_TOGETHER, SERVE, Mailbox
+from hotprop.engines.native.kernels.handover import IDLE, RUN_IN_TURN, RUN_TOGETHER, SERVE, Mailbox
 from hotprop.engines.native.kernels.replay import REPLAY
+from hotprop.formulas import Array
 
 SPINS = 2000  # some tens of microseconds
 _PADDING = 256  # bytes, so that no two mailboxes share a cache line
 _WORD = ctypes.c_int64
 
 
+def _python_api(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((f"PyThread_{name}", ctypes.pythonapi))
+
+
 class _Worker:
     def __init__(self, code: Compiled, replay: Compiled, spins: int) -> None:
         # Python's own locks are the portable way to sleep, and they work without the interpreter.
-        api = ctypes.pythonapi
-        lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", api))()
-        ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", api))(
-            lock, 1
-        )
-        functions = map(address_of, (api.PyThread_acquire_lock, api.PyThread_release_lock, give_way()))
+        lock = _python_api("allocate_lock", ctypes.c_void_p)()
+        acquire = _python_api("acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+        acquire(lock, 1)
+        functions = map(address_of, (acquire, _python_api("release_lock", None), give_way()))
         self._mailbox = Mailbox(IDLE, 0, 0, spins, lock, *functions, replay.address)
         ctypes.resize(self._mailbox, _PADDING)
         self.address = ctypes.addressof(self._mailbox)
@@ -40,17 +45,19 @@ class _Worker:
     def _serve(self, code: Compiled, _replay: Compiled) -> None:
         """Its arguments keep the code alive for as long as it runs."""
         ctypes.CFUNCTYPE(None, _WORD)(code.address)(self.address)
-        ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", ctypes.pythonapi))(self._mailbox.lock)
+        _python_api("free_lock", None, ctypes.c_void_p)(self._mailbox.lock)
 
 
 class Pool:
     """A caller takes workers for itself, so several may run programs at once."""
 
     def __init__(self, target: Target) -> None:
-        self._serve, self._replay, self._call = (
-            compiled(each, target) for each in (SERVE, REPLAY, RUN_TOGETHER)
+        self._code = {each: compiled(each, target) for each in (SERVE, REPLAY, RUN_TOGETHER, RUN_IN_TURN)}
+        self._replay = self._code[REPLAY].address
+        self._run_together, self._run_in_turn = (
+            ctypes.CFUNCTYPE(None, _WORD, _WORD)(self._code[each].address)
+            for each in (RUN_TOGETHER, RUN_IN_TURN)
         )
-        self._run_together = ctypes.CFUNCTYPE(None, _WORD, _WORD, _WORD)(self._call.address)
         self._idle: list[_Worker] = []
         self._size = 0
 
@@ -62,13 +69,23 @@ class Pool:
         """
         workers: list[_Worker] = []
         try:
-            while len(workers) < len(programs) - 1 and (worker := self._take(bool(run.is_queued))):
-                workers.append(worker)
+            self._take(workers, len(programs) - 1, bool(run.is_queued))
             if workers:
                 self._hand_over(programs[: len(workers) + 1], workers, run)
         finally:
-            self._idle += reversed(workers)  # each gets the same program next time, with its cache still warm
+            self._give_back(workers)
         return bool(workers)
+
+    def run_in_turn(self, teams: Sequence[Sequence[int]], runs: Array) -> None:
+        """As `run` for each team of programs, round after round. `runs` has a row of addresses a round."""
+        workers: list[_Worker] = []
+        try:
+            self._take(workers, max(map(len, teams)) - 1, is_optional=False)
+            words = [self._team(programs, workers[: len(programs) - 1]) for programs in teams]
+            pairs = np.stack(np.broadcast_arrays([each.buffer_info()[0] for each in words], runs), axis=-1)
+            self._run_in_turn(pairs.ctypes.data, runs.size)
+        finally:
+            self._give_back(workers)
 
     def dismiss(self) -> None:
         """End the idle workers. Others start when they are needed."""
@@ -78,17 +95,25 @@ class Pool:
             worker.thread.join()
 
     def _hand_over(self, programs: Sequence[int], workers: list[_Worker], run: Run) -> None:
-        team = array("q", [*programs, *[worker.address for worker in workers]])
-        self._run_together(team.buffer_info()[0], len(workers), ctypes.addressof(run))
+        team = self._team(programs, workers)
+        self._run_together(team.buffer_info()[0], ctypes.addressof(run))
 
-    def _take(self, is_optional: bool) -> _Worker | None:
-        if worker := self._take_idle():
-            return worker
-        has_a_core = self._size + 1 < usable_cores()
-        if has_a_core or not is_optional:
-            worker = _Worker(self._serve, self._replay, SPINS * has_a_core)
+    def _team(self, programs: Sequence[int], workers: list[_Worker]) -> array[int]:
+        return array("q", [self._replay, len(workers), *programs, *[worker.address for worker in workers]])
+
+    def _take(self, workers: list[_Worker], count: int, is_optional: bool) -> None:
+        while len(workers) < count:
+            if worker := self._take_idle():
+                workers.append(worker)
+                continue
+            has_a_core = self._size + 1 < usable_cores()
+            if is_optional and not has_a_core:
+                return
+            workers.append(_Worker(self._code[SERVE], self._code[REPLAY], SPINS * has_a_core))
             self._size += 1
-        return worker
+
+    def _give_back(self, workers: list[_Worker]) -> None:
+        self._idle += reversed(workers)  # each gets the same program next time, with its cache still warm
 
     def _take_idle(self) -> _Worker | None:
         try:
@@ -100,10 +125,13 @@ class Pool:
 _pools: dict[int, Pool] = {}  # by process, since a forked child has none of its parent's threads
 
 
+def pool(target: Target) -> Pool:
+    """The process's one pool. Any of the host's targets will do for its own code."""
+    return _pools.get(os.getpid()) or _pools.setdefault(os.getpid(), Pool(target))
+
+
 def run_together(target: Target, programs: Sequence[int], run: Run) -> bool:
-    """`Pool.run` on the process's one pool. Any of the host's targets will do for the pool's own code."""
-    pool = _pools.get(os.getpid()) or _pools.setdefault(os.getpid(), Pool(target))
-    return pool.run(programs, run)
+    return pool(target).run(programs, run)
 
 
 @atexit.register

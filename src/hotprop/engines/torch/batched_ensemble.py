@@ -20,6 +20,8 @@ from hotprop.errors import SettingError
 from hotprop.formulas import Floats
 from hotprop.formulas.architecture import Parameters
 
+GPU_SPEED = 100  # in CPU cores
+
 
 class BatchedEnsemble:
     def __init__(self, members: int, device: torch.device) -> None:
@@ -66,6 +68,7 @@ class MemberHandle:
         self.ensemble = ensemble
         self.member = member
         self.steps_taken = 0
+        self.speed = max(GPU_SPEED // ensemble.members, 1) if ensemble.device.type == "cuda" else 1
         self._examples: Examples | None = None
         self._scored: DeviceRows | None = None
 

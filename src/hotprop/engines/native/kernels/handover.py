@@ -44,9 +44,10 @@ def _serve(mailbox: Value) -> None:
             exchange(state, IDLE)
 
 
-def _run_together(team: Value, helpers: Value, run: Value) -> None:
-    """`team` holds the caller's program and then the helpers', followed by the helpers' mailboxes."""
-    programs, mailboxes = words(team), words(team) + (helpers + 1)
+def _run_together(team: Value, run: Value) -> None:
+    """A team is the address of `replay`, the number of helpers, each thread's program, and the mailboxes."""
+    replay, helpers, programs = words(team)[0], words(team)[1], words(team) + 2
+    mailboxes = programs + (helpers + 1)
     with loop(0, helpers) as helper:
         mailbox = mailboxes[helper]
         _field(mailbox, "program").store(programs[helper + 1])
@@ -54,7 +55,7 @@ def _run_together(team: Value, helpers: Value, run: Value) -> None:
         with when(exchange(_field(mailbox, "state"), CALLED).equals(ASLEEP)):
             call(_field(mailbox, "release")[0], _field(mailbox, "lock")[0])
     with when(programs[0] > 0):
-        call(_field(mailboxes[0], "replay")[0], programs[0], run)
+        call(replay, programs[0], run)
     with loop(0, helpers) as helper:
         state, spins, give_way = (_field(mailboxes[helper], name) for name in ("state", "spins", "give_way"))
         with when(words(run + Run.is_queued.offset)[0] > 0):
@@ -62,5 +63,12 @@ def _run_together(team: Value, helpers: Value, run: Value) -> None:
         wait(lambda: shared(state) <= IDLE, spins[0], give_way[0])
 
 
+def _run_in_turn(pairs: Value, count: Value) -> None:
+    """Each pair of words is a team and its run."""
+    with loop(0, 2 * count, 2) as pair:
+        _run_together(words(pairs)[pair], words(pairs)[pair + 1])
+
+
 SERVE = Routine("serve", _serve, arity=1)
-RUN_TOGETHER = Routine("run_together", _run_together, arity=3)
+RUN_TOGETHER = Routine("run_together", _run_together, arity=2)
+RUN_IN_TURN = Routine("run_in_turn", _run_in_turn, arity=2)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hotprop.engines.native.codegen.compiler import Routine
-from hotprop.engines.native.codegen.control import Variable, call, either, loop, while_below
+from hotprop.engines.native.codegen.control import Variable, call, either, while_below
 from hotprop.engines.native.codegen.memory import Pointer, words
 from hotprop.engines.native.codegen.values import (
     INT,
@@ -45,14 +45,7 @@ def _replay(program_address: Value, run: Value) -> None:
         claimed.value = fetch_and_increment(next_step)
 
 
-def _replay_in_turn(replay: Value, pairs: Value, count: Value) -> None:
-    """Each pair of words is a one-thread program and its run."""
-    with loop(0, 2 * count, 2) as pair:
-        call(replay, words(pairs)[pair], words(pairs)[pair + 1])
-
-
 REPLAY = Routine("replay", _replay, arity=2)
-REPLAY_IN_TURN = Routine("replay_in_turn", _replay_in_turn, arity=3)
 
 
 def _barrier(program: Pointer) -> None:
