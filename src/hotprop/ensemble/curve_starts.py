@@ -10,7 +10,7 @@ from hotprop.formulas import Array, Floats
 from hotprop.formulas.embedding import TABLE_WIDTH
 
 WAVE_HEIGHT, WAVES = 0.7, 10  # a typical curve has about that many
-STEP_HEIGHT, STEP_POWER = 8.0, 0.4  # of the step that gains most; the others are lower by this power
+STEP_HEIGHT, STEP_POWER = 14.0, 0.4  # of the step that gains most; the others are lower by this power
 TREES, DEPTH, SHRINKAGE = 40, 3, 0.3
 MIN_LEAF_ROWS = 5
 MAX_CELLS = 40_000  # that the trees are grown on

@@ -78,6 +78,8 @@ SHALLOW = Kind(
 STEPPED = replace(
     SHALLOW,
     name="stepped",
+    activation="silu",
+    dropout=0.05,
     label_smoothing=0.0001,
     rate=0.7,
     decay=1,
