@@ -24,6 +24,8 @@ from timing import geometric_mean, median_ratio, print_heading, print_row, side_
 
 import hotprop
 
+# Rows, columns, hidden layers, epochs and batch size.
+SMALL_FITS = [(700, 20, [64], 50, 32), (700, 6, [32, 32], 100, 16), (700, 45, [100], 200, 200)]
 EDGES = [
     Workload(100, [4, 8, 3], 16),
     Workload(1_000_000, [8, 32, 1], 1024, "binary"),
@@ -92,6 +94,22 @@ def scaling(options):
     print(f"A first step at new layer sizes takes at most {max(seconds):.3f} s.")
 
 
+def small_fits(_):
+    print("Milliseconds a fit, at equal layers, epochs and batch size (MLPClassifier ÷ hotprop)\n")
+    print_heading("rows × columns", "layers", "epochs", "batch", "MLPClassifier", "fast", "balanced")
+    for rows, columns, layers, passes, batch in SMALL_FITS:
+        X, y = Workload(rows, [columns, 3], 0).data()
+        models = {"theirs": MLPClassifier(layers, max_iter=passes, n_iter_no_change=passes, batch_size=batch)}
+        for effort in "fast", "balanced":
+            models[effort] = hotprop.Classifier(effort, hidden_layers=layers, epochs=passes, batch_size=batch)
+        fits = {name: partial(model.fit, X.astype(float), y) for name, model in models.items()}
+        theirs, *ours = side_by_side(fits).values()
+        cells = (f"{1e3 * statistics.median(each):.0f} ({median_ratio(theirs, each):.1f})" for each in ours)
+        print_row(
+            f"{rows} × {columns}", layers, passes, batch, f"{1e3 * statistics.median(theirs):.0f}", *cells
+        )
+
+
 def search(_):
     X, y = Workload(1000, [20, 3], 0).data()
     layers = [(width,) * depth for width in range(16, 176, 16) for depth in (1, 2)]
@@ -150,7 +168,7 @@ def command_line(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (epochs, scaling, search, command_line)}
+    parts = {part.__name__: part for part in (epochs, scaling, small_fits, search, command_line)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     parser.add_argument("--random", type=int, default=4, help="how many cases to draw at random")

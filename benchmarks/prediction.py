@@ -1,4 +1,4 @@
-"""Time prediction beside ONNX Runtime and scikit-learn: python benchmarks/prediction.py"""
+"""Time prediction beside ONNX Runtime, scikit-learn and CatBoost: python benchmarks/prediction.py"""
 
 import argparse
 import statistics
@@ -85,6 +85,36 @@ def time_an_estimator():
         print_row(name, *(f"{1e6 * statistics.median(times):,.0f}" for times in seconds.values()))
 
 
+def generated_table(rows, numbers, categories):
+    X, y = Workload(rows, [numbers + categories, 2], 0).data()
+    frame = pd.DataFrame(X.astype(float)).rename(columns=str)
+    names = list(frame)[numbers:]
+    levels = {name: "level " + (2 * frame[name]).round().astype(str) for name in names}
+    is_high = y + np.sin(3 * X[:, 0]) * X[:, 1] + np.random.default_rng(1).normal(0, 0.4, rows) > 0.5
+    return frame.assign(**levels), is_high, names
+
+
+def beside_catboost():
+    from catboost import CatBoostClassifier
+
+    counts, ratios = (1, 100, 100_000), []
+    print("\nMilliseconds for a default model's predict on a pandas frame (CatBoost ÷ hotprop)\n")
+    print_heading("numbers", "categories", "networks", *(f"{rows:,} rows" for rows in counts))
+    for numbers, categories in (10, 0), (6, 3), (12, 8):
+        frame, y, names = generated_table(max(counts), numbers, categories)
+        ours = hotprop.Classifier(random_state=0).fit(frame[:3000], y[:3000])
+        theirs = CatBoostClassifier(cat_features=names, verbose=0, allow_writing_files=False)
+        theirs.fit(frame[:3000], y[:3000])
+        cells = []
+        for rows in counts:
+            calls = [partial(model.predict, frame[-rows:]) for model in (theirs, ours)]
+            peer, own = side_by_side(dict(enumerate(calls)), 3).values()
+            ratios.append(median_ratio(peer, own))
+            cells.append(f"{1e3 * statistics.median(own):.2f} ({ratios[-1]:.2f})")
+        print_row(numbers, categories, len(ours.model_.networks), *cells)
+    print(f"\nGeometric mean {geometric_mean(ratios):.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--random", type=int, default=4, help="how many networks to draw at random")
@@ -98,6 +128,7 @@ def main():
         print(f"Drawn at random, with --seed {options.seed}\n")
         compare([random_workload(random).widths for _ in range(options.random)], ROWS)
     time_an_estimator()
+    beside_catboost()
 
 
 if __name__ == "__main__":

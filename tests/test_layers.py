@@ -31,7 +31,7 @@ LAYERS = [
     ["formulas"],
     ["scores"],
     ["cache", "cores", "extras", "files", "wording"],
-    ["errors"],
+    ["errors", "processor"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 MODULES = sorted(

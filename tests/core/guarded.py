@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from hotprop.engines.native import arena, prediction, trainer
+from hotprop.engines.native import arena, blocks, prediction, trainer
 
 PAGE = mmap.PAGESIZE
 NO_ACCESS = 0
@@ -55,5 +55,5 @@ def guard_the_engine(monkeypatch, at_end):
     for name in ("run", "run_epochs"):
         run = partial(guarded_run, getattr(trainer.Trainer, name))
         monkeypatch.setattr(trainer.Trainer, name, lambda *given, run=run: run(*given))
-    for module in (prediction, trainer):
+    for module in (blocks, prediction, trainer):
         monkeypatch.setattr(module, "np", SimpleNamespace(**vars(np) | {"empty": empty}))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import hotprop
-from hotprop.engines.native import input_layout, prediction, skipping, step
+from hotprop.engines.native import blocks, input_layout, prediction, skipping, update
 from hotprop.formulas.architecture import Parameters
 from hotprop.formulas.embedding import Bag, Embedding, Lookup, Selection
 from hotprop.model.committee import Committee
@@ -149,14 +149,15 @@ def treat_small_as_large(monkeypatch):
     monkeypatch.setattr(input_layout, "SPARSE_PACKING_COST", 0)
     for module, names in (
         (skipping, ["MIN_ROWS", "MIN_DEPTH"]),
-        (step, ["MIN_SKIPPING_BATCH", "MIN_TURNED_UNITS"]),
+        (update, ["MIN_SKIPPING_BATCH", "MIN_TURNED_UNITS"]),
     ):
         for name in names:
             monkeypatch.setattr(module, name, 1)
-    monkeypatch.setattr(step, "MIN_TURNED_CELLS", 300)
-    monkeypatch.setattr(prediction, "PRODUCTS_PER_HELPER", 1)
+    monkeypatch.setattr(update, "MIN_TURNED_CELLS", 300)
+    monkeypatch.setattr(blocks, "PRODUCTS_OF_A_WAKING", 1)
+    monkeypatch.setattr(blocks, "PRODUCTS_OF_A_PLAN", 1)
     monkeypatch.setattr(prediction, "PRODUCTS_PER_PARTNER", 1)
-    monkeypatch.setattr(prediction, "PRODUCTS_PER_CALL", 10**5)
+    monkeypatch.setattr(blocks, "PRODUCTS_PER_CALL", 10**5)
 
 
 def check_case(seed, monkeypatch):

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import hotprop
-from hotprop.engines.native import prediction, skipping, trainer
+from hotprop.engines.native import blocks, skipping, trainer
 from hotprop.engines.native.codegen.target import current_target
 from hotprop.engines.native.input_layout import InputLayout
 from hotprop.formulas.embedding import Embedding
@@ -144,7 +144,7 @@ def test_few_rows_of_a_large_network_on_any_threads(rows, isa):
 def test_prediction_on_any_threads_and_in_several_calls(monkeypatch):
     net, X, _ = problem(widths=(100, 300, 10), rows=2001)
     alone = net.logits(X, threads=1)
-    monkeypatch.setattr(prediction, "PRODUCTS_PER_CALL", 10**7)
+    monkeypatch.setattr(blocks, "PRODUCTS_PER_CALL", 10**7)
     for threads in (1, 2, 3):
         assert_array_equal(net.logits(X, threads=threads), alone)
 

@@ -156,16 +156,19 @@ class ForwardPlan:
                 yield thread, panel.units.start, arguments
 
     def groups(
-        self, layer: int, panels: list[range], depth: int, is_hidden: bool
+        self, layer: int, panels: list[range], depth: int, has_zeros: bool
     ) -> Iterator[tuple[Operands, list[Piece]]]:
         """Start a product's stage. Each panel goes alone, unless the zeros of a hidden layer are skipped."""
         target = self.program.target
-        skips = is_hidden and self.skips_zeros(layer, self.batch_size, depth, panels[-1].stop)
+        skips = has_zeros and self.skips_zeros(layer, self.batch_size, depth, panels[-1].stop)
         for group in in_groups(product_stage(self.program, panels, self.batch_size, depth), target):
             if skips and is_wide(sum(len(panels[piece.panel]) for piece in group), target):
                 yield self.skipping, group
             else:
                 yield from ((self.operands[layer], [piece]) for piece in group)
+
+    def is_hidden(self, layer: int) -> bool:
+        return layer + 2 < len(self.architecture.widths)
 
     def skips_zeros(self, layer: int, rows: int, depth: int, columns: int) -> bool:
         is_dense = self.operands[layer] is self.dense

@@ -80,9 +80,11 @@ class Program:
 
     def call(self, thread: int, kernel: Kernel, /, **arguments: Any) -> None:
         """Add a call, with each of the kernel's fields and options given by name."""
-        routine, record = kernel.bind(arguments)
-        self._append(thread, self.address_of(routine), record.words)
-        self.calls[thread].append(Call(routine, record))
+        self.add(thread, Call(*kernel.bind(arguments)))
+
+    def add(self, thread: int, call: Call) -> None:
+        self._append(thread, self.address_of(call.routine), call.record.words)
+        self.calls[thread].append(call)
 
     def _append(self, thread: int, address: int, arguments: list[int]) -> None:
         words = self._words[thread]

@@ -9,11 +9,11 @@ import numpy as np
 from hotprop.cores import partners_for, threads_for
 from hotprop.engines.contract import EpochResults, Examples, Inputs, NotFiniteError, StepConfig, Steps
 from hotprop.engines.native.arena import Arena
+from hotprop.engines.native.blocks import Forward
 from hotprop.engines.native.codegen.target import Target, current_target
 from hotprop.engines.native.forward import base_settings
 from hotprop.engines.native.input_layout import InputLayout, set_inputs
 from hotprop.engines.native.kernels.calling import Run, Setting
-from hotprop.engines.native.prediction import Forward
 from hotprop.engines.native.program import Program
 from hotprop.engines.native.rounds import Turns, addresses, run_in_rounds
 from hotprop.engines.native.step import StepPlan
