@@ -39,14 +39,13 @@ def stages_of(program, thread):
 
 
 def step_seconds(program, run):
+    """The stages run in their order, so that each meets the numbers, and the zeros, of a real step."""
     run = Run.from_buffer_copy(run)
-    run.steps = min(run.steps, 4)
-    by_stage = list(zip(*map(partial(stages_of, program), range(program.threads)), strict=True))
-    slowest = (
-        max(min(timeit.repeat(each.prepared(run), number=1, repeat=3)) for each in stage)
-        for stage in by_stage
-    )
-    return sum(slowest) / run.steps + (len(by_stage) - 1) * program.threads * BARRIER
+    run.steps = 1
+    by_stage = zip(*map(partial(stages_of, program), range(program.threads)), strict=True)
+    stages = [[partial(each.run, run) for each in stage] for stage in by_stage]
+    rounds = [[[timeit.timeit(part, number=1) for part in stage] for stage in stages] for _ in range(5)]
+    return np.min(rounds, axis=0).max(axis=1).sum() + (len(stages) - 1) * program.threads * BARRIER
 
 
 def estimate(case, X, y, count):
@@ -61,11 +60,12 @@ def estimate(case, X, y, count):
 
     def timed_run(program, run):
         if program is not found.get("program"):
-            return run_steps(program, run)
+            run_steps(program, run)
+            return
         if not found["calls"]:
-            run_steps(program, run)  # so that the engine's memory holds a real batch
             found["step"] = step_seconds(program, run)
         found["calls"] += 1
+        # The steps are not taken, so their losses are made up.
         np.ctypeslib.as_array((ctypes.c_float * run.count).from_address(run.results))[:] = 1
 
     with (
