@@ -121,9 +121,9 @@ def test_workers_are_reused_and_then_sleep():
     assert threading.enumerate() == running
     pool = workers._pools[os.getpid()]
     for _ in range(1000):
-        if states := {worker._mailbox.state for worker in pool._idle} - {handover.ASLEEP}:
+        if states := {worker._mailbox.state for worker in pool._workers} - {handover.ASLEEP}:
             time.sleep(0.01)
-    assert len(pool._idle) >= 2
+    assert len(pool._workers) >= 2
     assert not states
 
 
@@ -255,6 +255,37 @@ def test_ctrl_c_at_any_moment_of_a_threaded_prediction():
         print(interrupted > 0, (net.logits(X, threads=4) == expected).all())
     """
     assert output_of(start_python(code)) == "True True"
+
+
+@posix
+def test_ctrl_c_loses_no_worker():
+    code = """
+        import signal, threading, numpy as np, hotprop
+        from hotprop.engines.native import workers
+        random, net = np.random.default_rng(0), hotprop.Network([100, 300], "regression", seed=0)
+        X = random.random((64, 100))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for _ in range(1000):
+            net.logits(X, threads=2)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-4))
+                while True:
+                    net.logits(X, threads=2)
+            except KeyboardInterrupt:
+                pass
+        workers.dismiss_workers()
+        print(threading.active_count())
+    """
+    assert output_of(start_python(code)) == "1"
+
+
+@pytest.mark.parametrize("rows", [1, 16, 100, 2000])
+def test_a_weight_that_is_not_a_number_is_named_though_its_unit_is_dead(rows, isa):
+    net = hotprop.Network([8, 128, 128, 2], "regression", seed=0)
+    net.biases[0][5], net.weights[1][7, 5] = -1e3, np.nan
+    for each in (net, net.frozen()):
+        with pytest.raises(hotprop.DataError, match="own weights hold NaN"):
+            each.predict(np.ones((rows, 8)))
 
 
 def test_ctrl_c_before_the_first_step_counts_no_steps(monkeypatch):

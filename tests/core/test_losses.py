@@ -131,3 +131,14 @@ def test_a_poisson_mlp_carries_over():
 def test_slips_are_named(task, loss, y, message):
     with pytest.raises(hotprop.HotpropError, match=message):
         hotprop.Network([1, 1], task, loss=loss).loss([[0.0]], [y])
+
+
+@pytest.mark.filterwarnings("ignore::hotprop.HotpropWarning")
+@pytest.mark.parametrize("rows", [3, 40])
+def test_a_custom_loss_may_weigh_its_outputs(rows):
+    factors = np.array([1, 10, 100], np.float32)
+    loss = hotprop.Loss(lambda z, y: factors * (z - y) ** 2, lambda z, y: 2 * factors * (z - y))
+    X, y = np.random.default_rng(0).normal(size=(2, rows, 3))
+    net = hotprop.Network([3, 3], "regression", loss=loss, seed=0)
+    assert_allclose(net.loss(X, y), np.mean(factors * (net.predict(X) - y) ** 2), rtol=1e-5)
+    assert hotprop.Regressor("fast", loss=loss, epochs=2).fit(X, y).predict(X).shape == y.shape

@@ -198,3 +198,17 @@ def test_the_order_of_rows_and_columns_changes_no_column(seed, rows, spelling):
     orders = [table, shuffled, *(table.sort_by([(name, "descending")]) for name in ("zip", "lead", "y"))]
     found = [set(fit_frame(each.to_pydict()).encoding.columns) for each in orders]
     assert found == found[:1] * len(orders)
+
+
+@pytest.mark.filterwarnings("ignore::hotprop.HotpropWarning")
+def test_a_few_rows_of_a_frame_are_encoded_as_among_many():
+    random = np.random.default_rng(0)
+    words = [" ".join(random.choice(["na", "good", "bad", "so", "very", "not"], 7)) for _ in range(1000)]
+    cells = [None if at % 5 == 0 else each for at, each in enumerate(words)]
+    y = [each.count("good") for each in words]
+    plain = pd.DataFrame({"text": pd.array(cells, pd.ArrowDtype(pa.string())), "count": np.arange(1000) % 7})
+    for X in plain, plain.assign(count=(plain["count"] / 10).astype(np.float16)):
+        model = Regressor("fast", epochs=3, categorical=["count"], random_state=0).fit(X, y).model_
+        assert model.encoding.vocabularies
+        for rows in (1, 2, 16, 100):
+            assert_array_equal(model.encode(X[5:][:rows]).toarray(), model.encode(X)[5:][:rows].toarray())

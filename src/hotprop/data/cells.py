@@ -232,7 +232,7 @@ def _distinct(values: list[Any]) -> tuple[list[str], Array]:
 def _spell(value: Any) -> str:
     if isinstance(value, str):
         return str(value)
-    if value is None:
+    if value is None or type(value).__name__ == "NAType":  # pandas's own missing value
         return ""
     if isinstance(value, float | np.floating):
         return "" if value != value else str(int(value)) if float(value).is_integer() else str(value)

@@ -23,8 +23,8 @@ from hotprop.data.cells import (
 from hotprop.data.chunks import Chunk, remembered
 from hotprop.errors import DataError, ShapeError
 
-# Up to here, pandas hands over all its cells sooner than each of its columns: any, and numbers or strings.
-HANDFUL_OF_ROWS, FEW_PLAIN_ROWS = 16, 200
+HANDFUL_OF_ROWS = 16  # up to here, pandas hands over all its cells sooner than each of its columns
+FEW_PLAIN_ROWS = 200  # and up to here, if all are numbers or strings
 
 
 class NestedCellError(DataError, TypeError):
@@ -137,7 +137,8 @@ def _from_pandas(frame: Any, needs_dtypes: bool) -> Chunk:
         matrix = frame.to_numpy()
         return Chunk(len(frame), len(names), names, lambda at: Typed(matrix[:, at]), matrix=matrix)
     is_plain = dtype is not None and all(each.kind in "iuf" or each.type is str for each in (dtype, *others))
-    if not needs_dtypes and len(frame) <= (FEW_PLAIN_ROWS if is_plain else HANDFUL_OF_ROWS):
+    has_halves = np.dtype(np.float16) in (dtype, *others)  # as Python's floats, they are spelled otherwise
+    if not (needs_dtypes or has_halves) and len(frame) <= (FEW_PLAIN_ROWS if is_plain else HANDFUL_OF_ROWS):
         columns = frame.to_numpy(object).T.tolist()
         return Chunk(len(frame), len(names), names, remembered(lambda at: from_objects(columns[at])))
     return Chunk(len(frame), len(names), names, remembered(lambda at: from_series(frame[labels[at]])))

@@ -34,9 +34,9 @@ class Scorer:
         waiting = iter(candidates)
         # As many at once as fit in the cache, with the rows innermost, since outputs are often few.
         while several := list(islice(waiting, max(CACHED_LOGITS // self._y.size, 1))):
-            logits = np.array([each.T for each in several], np.float32)
+            logits = np.array([each.T for each in several], np.float32).transpose(0, 2, 1)
             with np.errstate(over="ignore", invalid="ignore"):  # a log link may overflow when it is sharpened
-                found = np.fmin(self.task.loss(logits, y.T, outputs)[:, 0], HUGE_LOSS)
+                found = np.fmin(self.task.losses_of_several(logits, y), HUGE_LOSS)
             for losses in found:
                 totals.append(
                     np.bincount(self.blocks, losses if self.weights is None else losses * self.weights)

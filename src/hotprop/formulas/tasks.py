@@ -132,9 +132,16 @@ class Task(ABC):
         """One for each of several matrices of logits."""
         outputs = several.shape[2]
         y = self.target_rows(targets, outputs).astype(several.dtype, copy=False)
-        by_output = np.ascontiguousarray(several.transpose(0, 2, 1))  # since outputs are often few
-        losses = self.loss(by_output, y.T, outputs)[:, 0].astype(np.float64)
+        losses = self.losses_of_several(several, y).astype(np.float64)
         return np.asarray(losses.mean(axis=1) if weights is None else np.average(losses, 1, weights))
+
+    def losses_of_several(self, several: Floats, y: Floats) -> Floats:
+        """A row for each matrix of logits. `y` has a column an output."""
+        outputs = y.shape[1]
+        if self.is_custom:  # the user's function expects one matrix, with a row an example
+            return np.array([self.loss(z, y, outputs)[:, 0] for z in several]).reshape(len(several), len(y))
+        by_output = np.ascontiguousarray(several.transpose(0, 2, 1))  # faster, since outputs are often few
+        return np.asarray(self.loss(by_output, y.T, outputs)[:, 0])
 
     def score(self, z: Value, y: Value, smoothing: Value, outputs: Value) -> tuple[Value, Value]:
         """What a training step needs: the losses and their gradient."""

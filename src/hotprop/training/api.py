@@ -82,7 +82,7 @@ def train(
     chosen, examples = arguments.check_rows(rows, check_examples(X, y, sample_weight, architecture))
     held_out = arguments.check_validation(validation, architecture)
 
-    batch_size = min(int(batch_size), len(chosen))
+    epochs, batch_size = int(epochs), min(int(batch_size), len(chosen))
     config = StepConfig(optimizer, batch_size, dropout > 0, label_smoothing, distortion, precision, threads)
     scheduler = Scheduler(
         architecture, optimizer, chosen, batch_size, epochs, shuffle, seed, dropout, schedule, fade

@@ -105,7 +105,11 @@ class TrainingLoop:
     def _short_epochs(self) -> int:
         """How many may be taken in one call. Nothing may need to stop or to save between two of them."""
         examples = self.validation.examples
-        if self.stopping != Stopping() or not isinstance(self.trainer, EpochTrainer):
+        if (
+            self.stopping != Stopping()
+            or not self.validation.scores_every_epoch
+            or not isinstance(self.trainer, EpochTrainer)
+        ):
             return 0
         return self.scheduler.short_epochs(0 if examples is None else len(examples.targets))
 
@@ -125,15 +129,16 @@ class TrainingLoop:
             raise self._divergence() from None
         calm = self.monitor.epochs_before_explosion(losses)
         means = losses[:calm].mean(axis=1, dtype=np.float64).tolist()
-        scores = []
+        scores: dict[int, float] = {}  # of the epochs whose logits are finite
         if held and logits is not None:
-            finite = np.isfinite(logits[:calm]).all(axis=(1, 2))
-            scores = self.architecture.task.mean_losses(logits[:calm][finite], *held[1:]).tolist()
+            finite = np.flatnonzero(np.isfinite(logits[:calm]).all(axis=(1, 2)))
+            found = self.architecture.task.mean_losses(logits[finite], *held[1:])
+            scores = dict(zip(finite.tolist(), found.tolist(), strict=True))
         for epoch, mean in enumerate(means):
             history.train_loss.append(mean)
             history.learning_rate.append(float(rates[epoch]))
             if held:
-                if not finite[epoch]:
+                if epoch not in scores:
                     raise self._validation_failure(held.inputs)
                 self._note_loss(scores[epoch])
             if epoch in parameters:

@@ -34,10 +34,11 @@ class Queue(NamedTuple):
     call: Callable[[], object]
     parts: list[range]  # of the blocks, a call for each
     shape: tuple[int, int]
+    reads_public: bool  # or else the packed weights
     has_all_threads: bool  # that could help, or else a later queue may get more
 
     def results(self, X: Inputs) -> Floats:
-        run, call, parts, shape, _ = self
+        run, call, parts, shape, _, _ = self
         results = np.empty(shape, np.float32)
         run.results = results.ctypes.data
         set_inputs(X, run)
@@ -134,7 +135,12 @@ class Forward:
         run = self.new_run(X, size)
         parts = [steps[start : start + at_once] for start in steps[::at_once]]
         return Queue(
-            run, from_queue(programs, run), parts, (count, self.architecture.outputs), threads == useful
+            run,
+            from_queue(programs, run),
+            parts,
+            (count, self.architecture.outputs),
+            public is not None,
+            threads == useful,
         )
 
     def turns(self, X: Inputs, logits: Floats, threads: int) -> Turns:

@@ -40,7 +40,7 @@ class _SmallBatch:
         self.call = self.program.prepared(self.run)
 
 
-class _Workspace:
+class _CallersSpace:
     def __init__(self, parameters: Sequence[Parameters], shares: Floats | None) -> None:
         target = current_target()
         arena = Arena(2 * sum(each.flat.size for each in parameters))
@@ -61,6 +61,9 @@ class _Workspace:
     def loaded(self) -> Forward:
         if not self.is_current:
             for weights, each in zip(self.forward.weights, self.parameters, strict=True):
+                # A weight that meets only skipped zeros would spoil no answer, as it does in a small batch.
+                if skipping_share(each.architecture, weights.target) and not np.isfinite(each.flat).all():
+                    raise NotFiniteError
                 weights.pack([each.flat])
             self.is_current = not any(each.flat.flags.writeable for each in self.parameters)
         return self.forward
@@ -83,19 +86,19 @@ class _Workspace:
 
     def _queue(self, X: Inputs, logits: bool, threads: int | None) -> Queue:
         count = X.shape[0]
-        public = self.public if count * self.skipped <= ROWS_TO_PACK else None
         # Few rows are not searched for zeros, so their form alone decides their queue.
         is_kept = type(X) is np.ndarray and count < MIN_ROWS_TO_SAMPLE
         form = (count, X.dtype, X.strides, logits, threads) if is_kept else None
         if (queue := self.queues.get(form)) is None:
             layout = InputLayout.of(X, self.forward.architecture)
-            public = None if layout.max_nonzeros else public
+            packing_pays = layout.max_nonzeros or count * self.skipped > ROWS_TO_PACK
+            public = None if packing_pays else self.public
             queue = self.forward.queue(X, layout, logits, threads, public)
             if is_kept and queue.has_all_threads:
                 if len(self.queues) == MAX_QUEUES:
                     self.queues.clear()
                 self.queues[form] = queue
-        if public is None:
+        if not queue.reads_public:
             self.loaded()
         return queue
 
@@ -107,7 +110,7 @@ class Predictor:
         """Several networks must scale their inputs alike."""
         self.parameters = parameters
         self._shares = shares
-        self._idle: list[_Workspace] = []
+        self._idle: list[_CallersSpace] = []
 
     def logits(self, X: Inputs, threads: int | None) -> Floats:
         return self.output(X, threads, logits=True)
@@ -124,9 +127,9 @@ class Predictor:
         self._idle.append(workspace)
         return trace
 
-    def _workspace(self) -> _Workspace:
+    def _workspace(self) -> _CallersSpace:
         try:
             return self._idle.pop()
         except IndexError:
             pass
-        return _Workspace(self.parameters, self._shares)
+        return _CallersSpace(self.parameters, self._shares)

@@ -110,8 +110,6 @@ class Program:
 def from_queue(programs: Sequence[Program], run: Run) -> Callable[[], object]:
     """A function that gives each of the run's steps to whichever of these one-thread programs is free."""
     run.is_queued = 1
-    alone = programs[0].prepared(run)
     if len(programs) == 1:
-        return alone
-    together = partial(workers.run_together, programs[0].target, [each.lists[0] for each in programs], run)
-    return lambda: together() or alone()
+        return programs[0].prepared(run)
+    return partial(workers.run_together, programs[0].target, [each.lists[0] for each in programs], run)

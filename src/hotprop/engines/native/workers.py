@@ -8,6 +8,7 @@ import threading
 from array import array
 from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,14 @@ from hotprop.cores import usable_cores
 from hotprop.engines.native.codegen.compiler import Compiled, compiled
 from hotprop.engines.native.codegen.target import Target
 from hotprop.engines.native.kernels.calling import Run
-from hotprop.engines.native.kernels.handover import IDLE, RUN_IN_TURN, RUN_TOGETHER, SERVE, Mailbox
+from hotprop.engines.native.kernels.handover import (
+    IDLE,
+    NO_PROGRAM,
+    RUN_IN_TURN,
+    RUN_TOGETHER,
+    SERVE,
+    Mailbox,
+)
 from hotprop.engines.native.kernels.replay import REPLAY
 from hotprop.formulas import Array
 
@@ -35,12 +43,24 @@ class _Worker:
         lock = _python_api("allocate_lock", ctypes.c_void_p)()
         acquire = _python_api("acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
         acquire(lock, 1)
-        functions = map(address_of, (acquire, _python_api("release_lock", None), give_way()))
-        self._mailbox = Mailbox(IDLE, 0, 0, spins, lock, *functions, replay.address)
+        self._mailbox = Mailbox(
+            state=IDLE,
+            spins=spins,
+            lock=lock,
+            acquire=address_of(acquire),
+            release=address_of(_python_api("release_lock", None)),
+            give_way=address_of(give_way()),
+            replay=replay.address,
+        )
+        self.holder: dict[str, int | None] = {}
         ctypes.resize(self._mailbox, _PADDING)
         self.address = ctypes.addressof(self._mailbox)
         self.thread = threading.Thread(target=self._serve, args=(code, replay), name="hotprop", daemon=True)
         self.thread.start()
+
+    def is_taken_by(self, caller: int) -> bool:
+        """It is taken, in one atomic step, if it is free. One that Ctrl-C left taken is its taker's again."""
+        return self.holder.setdefault("thread", caller) == caller
 
     def _serve(self, code: Compiled, _replay: Compiled) -> None:
         """Its arguments keep the code alive for as long as it runs."""
@@ -58,40 +78,35 @@ class Pool:
             ctypes.CFUNCTYPE(None, _WORD, _WORD)(self._code[each].address)
             for each in (RUN_TOGETHER, RUN_IN_TURN)
         )
-        self._idle: list[_Worker] = []
-        self._size = 0
+        self._workers: list[_Worker] = []
 
-    def run(self, programs: Sequence[int], run: Run) -> bool:
+    def run(self, programs: Sequence[int], run: Run) -> None:
         """Run the first program here, and each other on a worker. It returns when all have ended.
 
-        A queued run can do with fewer workers, so it adds none past the number of cores. It is False, and
-        nothing has run, if there were none.
+        A queued run can do with fewer workers, so it adds none past the number of cores.
         """
-        workers: list[_Worker] = []
+        workers = self._take(len(programs) - 1, is_optional=bool(run.is_queued))
         try:
-            self._take(workers, len(programs) - 1, bool(run.is_queued))
-            if workers:
-                self._hand_over(programs[: len(workers) + 1], workers, run)
+            self._hand_over(programs[: len(workers) + 1], workers, run)
         finally:
-            self._give_back(workers)
-        return bool(workers)
+            _give_back(workers)
 
     def run_in_turn(self, teams: Sequence[Sequence[int]], runs: Array) -> None:
         """As `run` for each team of programs, round after round. `runs` has a row of addresses a round."""
-        workers: list[_Worker] = []
+        workers = self._take(max(map(len, teams)) - 1, is_optional=False)
         try:
-            self._take(workers, max(map(len, teams)) - 1, is_optional=False)
             words = [self._team(programs, workers[: len(programs) - 1]) for programs in teams]
             pairs = np.stack(np.broadcast_arrays([each.buffer_info()[0] for each in words], runs), axis=-1)
             self._run_in_turn(pairs.ctypes.data, runs.size)
         finally:
-            self._give_back(workers)
+            _give_back(workers)
 
     def dismiss(self) -> None:
         """End the idle workers. Others start when they are needed."""
-        while worker := self._take_idle():
-            self._size -= 1
-            self._hand_over([0, 0], [worker], Run())
+        for worker in self._idle(len(self._workers)):
+            worker.holder["thread"] = None  # for good
+            self._workers.remove(worker)
+            self._hand_over([NO_PROGRAM] * 2, [worker], Run())
             worker.thread.join()
 
     def _hand_over(self, programs: Sequence[int], workers: list[_Worker], run: Run) -> None:
@@ -101,25 +116,27 @@ class Pool:
     def _team(self, programs: Sequence[int], workers: list[_Worker]) -> array[int]:
         return array("q", [self._replay, len(workers), *programs, *[worker.address for worker in workers]])
 
-    def _take(self, workers: list[_Worker], count: int, is_optional: bool) -> None:
+    def _take(self, count: int, is_optional: bool) -> list[_Worker]:
+        workers = self._idle(count)
         while len(workers) < count:
-            if worker := self._take_idle():
-                workers.append(worker)
-                continue
-            has_a_core = self._size + 1 < usable_cores()
+            has_a_core = len(self._workers) + 1 < usable_cores()
             if is_optional and not has_a_core:
-                return
-            workers.append(_Worker(self._code[SERVE], self._code[REPLAY], SPINS * has_a_core))
-            self._size += 1
+                break
+            worker = _Worker(self._code[SERVE], self._code[REPLAY], SPINS * has_a_core)
+            worker.is_taken_by(threading.get_ident())
+            self._workers.append(worker)
+            workers.append(worker)
+        return workers
 
-    def _give_back(self, workers: list[_Worker]) -> None:
-        self._idle += reversed(workers)  # each gets the same program next time, with its cache still warm
+    def _idle(self, most: int) -> list[_Worker]:
+        """They are taken in one order, so that each gets the same program again, with its cache warm."""
+        caller = threading.get_ident()
+        return list(islice((each for each in self._workers[:] if each.is_taken_by(caller)), most))
 
-    def _take_idle(self) -> _Worker | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
+
+def _give_back(workers: list[_Worker]) -> None:
+    for worker in workers:
+        worker.holder.clear()
 
 
 _pools: dict[int, Pool] = {}  # by process, since a forked child has none of its parent's threads
@@ -130,8 +147,8 @@ def pool(target: Target) -> Pool:
     return _pools.get(os.getpid()) or _pools.setdefault(os.getpid(), Pool(target))
 
 
-def run_together(target: Target, programs: Sequence[int], run: Run) -> bool:
-    return pool(target).run(programs, run)
+def run_together(target: Target, programs: Sequence[int], run: Run) -> None:
+    pool(target).run(programs, run)
 
 
 @atexit.register

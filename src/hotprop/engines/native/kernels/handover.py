@@ -10,6 +10,7 @@ from hotprop.engines.native.kernels.calling import Run
 from hotprop.engines.native.kernels.waiting import change, exchange, shared, wait
 
 ASLEEP, IDLE, CALLED, BUSY = range(4)
+NO_PROGRAM = 0
 IDLE_TURNS = 1000  # about half a millisecond, which covers Python's work between two calls
 
 
@@ -28,8 +29,9 @@ def _field(mailbox: Value, name: str) -> Pointer:
 
 def _serve(mailbox: Value) -> None:
     """A worker's whole life. It ends when it is handed no program."""
-    state, program, run, spins, lock, acquire, _, give_way, replay = (
-        _field(mailbox, name) for name, *_ in Mailbox._fields_
+    state, program, run, spins, lock, acquire, give_way, replay = (
+        _field(mailbox, name)
+        for name in ("state", "program", "run", "spins", "lock", "acquire", "give_way", "replay")
     )
     has_ended = Variable(integer(0))
     with while_below(has_ended, 1):
@@ -38,7 +40,7 @@ def _serve(mailbox: Value) -> None:
             call(acquire[0], lock[0], integer(1))
         with when(change(state, CALLED, BUSY)):
             has_ended.value = integer(1)
-            with when(program[0] > 0):
+            with when(program[0] > NO_PROGRAM):
                 has_ended.value = integer(0)
                 call(replay[0], program[0], run[0])
             exchange(state, IDLE)
@@ -54,7 +56,7 @@ def _run_together(team: Value, run: Value) -> None:
         _field(mailbox, "run").store(run)
         with when(exchange(_field(mailbox, "state"), CALLED).equals(ASLEEP)):
             call(_field(mailbox, "release")[0], _field(mailbox, "lock")[0])
-    with when(programs[0] > 0):
+    with when(programs[0] > NO_PROGRAM):
         call(replay, programs[0], run)
     with loop(0, helpers) as helper:
         state, spins, give_way = (_field(mailboxes[helper], name) for name in ("state", "spins", "give_way"))
