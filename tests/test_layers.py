@@ -26,7 +26,7 @@ LAYERS = [
     ["grammar"],
     ["training"],
     ["network"],
-    ["checks", "saving"],
+    ["checks", "saving", "torch_modules"],
     ["engines"],
     ["formulas"],
     ["scores"],

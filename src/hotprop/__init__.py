@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts quickly and only estimators import scikit-learn.
 # Type checkers and editors find them in __init__.pyi.
 _MODULES = {
+    "data.download": ["load_mnist"],
     "data.files": ["TableFiles"],
     "errors": [
         *("DataError", "DivergenceError", "HotpropError", "HotpropWarning"),
@@ -31,6 +32,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> object:
+    if name == "plots":
+        return import_module("hotprop.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'hotprop' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"hotprop.{_HOMES[name]}"), name)

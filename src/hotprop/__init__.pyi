@@ -1,5 +1,7 @@
 """The public names, for type checkers and editors. At run time they load on first use."""
 
+from hotprop import plots as plots
+from hotprop.data.download import load_mnist as load_mnist
 from hotprop.data.files import TableFiles as TableFiles
 from hotprop.errors import DataError as DataError
 from hotprop.errors import DivergenceError as DivergenceError

@@ -1,5 +1,7 @@
 """What hotprop raises and warns. Each message gives the mistake, its place and the repair."""
 
+from typing import Any
+
 
 class HotpropError(ValueError):
     """Something the user can put right. The command line shows these without a traceback."""
@@ -23,6 +25,8 @@ class SettingError(HotpropError):
 
 class DivergenceError(HotpropError):
     """Training blew up, nearly always because the learning rate is too large."""
+
+    history: Any = None  # the `History` of the epochs before that
 
 
 class ModelFileError(HotpropError):

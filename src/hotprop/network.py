@@ -22,6 +22,8 @@ from hotprop.formulas.embedding import Embedding
 from hotprop.formulas.losses import Loss
 from hotprop.formulas.tasks import find_task
 from hotprop.saving import Saveable
+from hotprop.torch_modules import read_module, to_module
+from hotprop.wording import Summary
 
 
 class Network(Saveable):
@@ -94,6 +96,19 @@ class Network(Saveable):
         network.weights = [weights.T for weights in mlp.coefs_]
         network.biases = mlp.intercepts_
         return network
+
+    @classmethod
+    def from_torch(cls, module: Any, task: str) -> Self:
+        """A copy of a `torch.nn.Sequential` of `Linear` layers, with one kind of activation between them."""
+        weights, biases, activation = read_module(module, task)
+        widths = [weights[0].shape[1], *map(len, weights)]
+        network = cls(widths, task, activation, dtype=weights[0].dtype)
+        network.weights, network.biases = weights, biases
+        return network
+
+    def to_torch(self) -> Any:
+        """A copy as a `torch.nn.Sequential`, which gives the logits."""
+        return to_module(self.parameters)
 
     def _adopt(self, parameters: Parameters) -> None:
         self.parameters = parameters
@@ -209,7 +224,7 @@ class Network(Saveable):
         for layer, (inputs, units) in enumerate(pairwise(architecture.widths), start=1):
             function = "logits" if layer == len(self.weights) else architecture.activation.name
             lines.append(f"layer {layer}  {f'W ({units}, {inputs})':<18}{f'b ({units},)':<12}{function}")
-        return "\n".join(lines)
+        return Summary("\n".join(lines))
 
     def __repr__(self) -> str:
         task, activation = self.architecture.task, self.architecture.activation.name
@@ -218,6 +233,10 @@ class Network(Saveable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.parameters, self.parameters.flat.flags.writeable)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For savers that read the attributes, as skops does. Predictors hold machine code."""
+        return vars(self) | {"_predictors": {}}
 
     def _output(self, X: Any, engine: str, threads: int | None, logits: bool = False) -> Floats:
         inputs = check_inputs(X, self.architecture)

@@ -12,6 +12,15 @@ _MAX_LISTED = 12
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+class Summary(str):
+    """Text that a notebook or a prompt shows as its lines, with no quotes."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def listed(values: Sequence[object]) -> str:
     more = len(values) - _MAX_LISTED
     return ", ".join(map(repr, values[:_MAX_LISTED])) + (f" and {more:,} more" if more > 0 else "")

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import hotprop
 from hotprop.data.idx import find_idx_pairs, is_idx, pair_with_labels, read_idx
 from hotprop.errors import DataError
 
@@ -128,3 +129,15 @@ def test_files_that_do_not_pair_up_are_refused(tmp_path):
     write(tmp_path / "b-train-images-idx3-ubyte", IMAGES)
     with pytest.raises(DataError, match="several data sets"):
         find_idx_pairs(tmp_path)
+
+
+def test_load_mnist_gives_flat_rows_of_a_folder(tmp_path):
+    images = np.arange(5 * 6, dtype=np.uint8).reshape(5, 2, 3)
+    for split, rows in ("train", slice(3)), ("t10k", slice(3, None)):
+        with pytest.raises(DataError, match=r"no IDX files of (train|test) images.*'fashion-mnist'"):
+            hotprop.load_mnist(tmp_path)
+        write(tmp_path / f"{split}-images-idx3-ubyte", images[rows])
+        write(tmp_path / f"{split}-labels-idx1-ubyte", np.arange(5, dtype=np.uint8)[rows])
+    X_train, y_train, X_test, y_test = hotprop.load_mnist(tmp_path)
+    assert np.vstack([X_train, X_test]).tolist() == images.reshape(5, 6).tolist()
+    assert (y_train.tolist(), y_test.tolist()) == ([0, 1, 2], [3, 4])

@@ -134,3 +134,40 @@ def test_a_plot_for_another_task_is_refused(models):
     ]:
         with pytest.raises(hotprop.SettingError, match=r"is for a|needs a model of images"):
             drawn(plot, predictions(models, task))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_network_is_plotted_with_no_estimator(form):
+    X, y = load_digits(return_X_y=True)
+    net = hotprop.Network([64, 16, 10], "multiclass", seed=0, input_scale=1 / 16)
+    history = hotprop.train(net, X, y, epochs=2, validation=(X, y))
+    predictions = plots.Predictions.of(net, form(X), y)
+    assert predictions.evaluate().scores["accuracy"] == pytest.approx((net.predict(X) == y).mean())
+    assert plots.accuracy_curve(history).lines[0].get_ydata().tolist() == history.validation_accuracy
+    worst = plots.confident_mistakes(predictions).child_axes[0].images[0].get_array()
+    assert (worst.ravel() == X[predictions.worst(1).rows[0]]).all()
+    assert plots.first_layer_weights(net).images
+    assert plots.confusion_matrix(predictions).images
+    for plot in plots.roc_curves, plots.precision_recall_curves, plots.reliability_diagram:
+        assert plot(predictions).lines
+    with pytest.raises(hotprop.SettingError):
+        plots.Importance.of(predictions)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_a_regression_network_is_plotted_in_its_targets_units(loss):
+    net, X, y = hotprop.Network([3, 1], "regression", loss=loss, seed=0), np.eye(3), [1.5, 2, 3]
+    predictions = plots.Predictions.of(net, X, y)
+    assert np.allclose(predictions.output[:, 0], net.predict(X))
+    assert plots.predicted_against_true(predictions).collections
+    assert plots.residuals(predictions).collections
+    with pytest.raises(hotprop.SettingError, match="3 inputs"):
+        plots.first_layer_weights(net)
+
+
+@pytest.mark.parametrize(("task", "y"), [("binary", [0, 1, 1]), ("multilabel", [[0, 1], [1, 1], [1, 0]])])
+def test_a_network_of_yes_or_no_is_plotted(task, y):
+    net = hotprop.Network([3, np.size(y) // 3], task, seed=0)
+    predictions = plots.Predictions.of(net, np.eye(3), y)
+    assert np.allclose(predictions.output.ravel(), net.predict_proba(np.eye(3)).ravel())
+    assert plots.roc_curves(predictions).lines

@@ -15,4 +15,5 @@ def test_the_stub_lists_every_public_name():
         if isinstance(statement, ast.ImportFrom)
         for alias in statement.names
     }
+    assert declared.pop("plots") is hotprop.plots
     assert declared == {name: getattr(hotprop, name) for name in hotprop.__all__}

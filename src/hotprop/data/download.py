@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotprop.cache import cache_folder
-from hotprop.data.idx import idx_files, open_unzipped, parse_name
+from hotprop.data.idx import find_idx_pairs, idx_files, open_unzipped, parse_name
 from hotprop.errors import DataError
-from hotprop.files import replacing
+from hotprop.files import PathLike, replacing
+from hotprop.formulas import Array
+from hotprop.wording import listed
 
 _TIMEOUT_SECONDS = 20
 
@@ -41,6 +43,33 @@ DATASETS = {
         },
     ),
 }
+
+
+def load_mnist(source: PathLike = "mnist") -> tuple[Array, Array, Array, Array]:
+    """`X_train, y_train, X_test, y_test` of "mnist", of "fashion-mnist", or of a folder of IDX files.
+
+    Each image is a flat row of bytes, from 0 to 255. A set is downloaded once, and then kept in the cache.
+    """
+    folder = find_dataset(source)
+    pairs = find_idx_pairs(folder)
+    if missing := [split for split in ("train", "test") if split not in pairs]:
+        raise DataError(
+            f"There are no IDX files of {missing[0]} images in {folder}. Give a folder that holds them, "
+            f"or one of these names: {listed(list(DATASETS))}."
+        )
+    (X_train, y_train), (X_test, y_test) = (pairs[split].read() for split in ("train", "test"))
+    return (
+        X_train.reshape(len(X_train), -1),
+        y_train.astype(int),
+        X_test.reshape(len(X_test), -1),
+        y_test.astype(int),
+    )
+
+
+def find_dataset(source: PathLike, announce: Callable[[str], object] = lambda url: None) -> Path:
+    """A path that exists wins over a data set of the same name."""
+    is_named = isinstance(source, str) and source in DATASETS and not Path(source).exists()
+    return fetch_dataset(str(source), announce) if is_named else Path(source)
 
 
 def fetch_dataset(name: str, announce: Callable[[str], object] = lambda url: None) -> Path:

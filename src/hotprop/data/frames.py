@@ -1,9 +1,11 @@
-"""A table in memory as a chunk: an array, a list of rows, a frame or a sparse matrix."""
+"""A table in memory as a chunk: an array, a list of rows, records, a frame or a sparse matrix."""
 
 import datetime
 import os
 import sys
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,10 @@ def as_chunk(X: Any, needs_dtypes: bool = True) -> Chunk:
     """Only training needs dtypes, so otherwise a few rows may be read as plain Python values."""
     if isinstance(X, Chunk):
         return X
+    if isinstance(X, Mapping):
+        return _from_mapping(X)
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _from_records(X)
     if isinstance(X, np.ndarray | list | tuple):
         return _from_array(X)
     if is_sparse(X):
@@ -63,7 +69,7 @@ def _check_matrix(X: Any) -> None:
         raise ShapeError(
             f"X must be a table with a row for each example, but has shape {X.shape}. Reshape your data: "
             "X.reshape(-1, 1) for a column, X.reshape(1, -1) for a row, X.reshape(len(X), -1) for images. "
-            "Make a DataFrame of a Series or of dicts."
+            "Make a DataFrame of a Series."
         )
     if X.dtype.kind == "c":
         raise DataError(COMPLEX)
@@ -93,6 +99,43 @@ def _from_array(X: Any) -> Chunk:
         return found
 
     return Chunk(rows, width, None, remembered(cells), dtype=array.dtype)
+
+
+def _from_records(records: Sequence[Any]) -> Chunk:
+    """A name that a record lacks is a missing cell."""
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise DataError(f"Row {row} of X is a {type(record).__name__}, but row 0 is a dict.")
+    labels = list(dict.fromkeys(chain.from_iterable(records)))
+    cells = remembered(lambda at: from_objects([record.get(labels[at]) for record in records]))
+    return Chunk(len(records), len(labels), _distinct_names(labels), cells)
+
+
+def _from_mapping(X: Mapping[Any, Any]) -> Chunk:
+    """One record, or a sequence for each column."""
+    lengths = {name: len(each) if _is_column(each) else None for name, each in X.items()}
+    rows = next(iter(lengths.values()), None)
+    if odd := [name for name, length in lengths.items() if length != rows]:
+        raise ShapeError(
+            f"In X, {odd[0]!r} and {next(iter(X))!r} differ in length. Give each column a list with a cell "
+            "for every row, or give one row's values with no lists."
+        )
+    if rows is None:
+        return _from_records([X])
+    columns = list(X.values())
+    return Chunk(
+        rows, len(columns), _distinct_names(list(X)), remembered(lambda at: _from_column(columns[at]))
+    )
+
+
+def _is_column(values: Any) -> bool:
+    return isinstance(values, list | tuple | range) or len(getattr(values, "shape", ())) == 1
+
+
+def _from_column(values: Any) -> Cells:
+    if isinstance(values, np.ndarray):
+        return from_numpy(values)
+    return as_chunk(values.to_frame()).cells(0) if hasattr(values, "to_frame") else from_objects(list(values))
 
 
 def _has_changed_cells(array: np.ndarray[Any, Any]) -> bool:

@@ -1,5 +1,6 @@
 """A table's fitted encoding: its schema, and the blocks that turn its columns into a network's inputs."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +25,7 @@ from hotprop.wording import warn
 
 WATCHED_CELLS = 50_000  # of a chunk, to tell whether a column has changed
 WATCHED_ROWS = (64, 256)  # at least, at most
+USUAL_COLUMNS = 40  # in a summary
 MAX_NAMED_CHANGES = 10
 
 
@@ -128,9 +130,17 @@ class TableEncoding:
     def out_of_range(self, X: Any) -> Array:
         return np.concatenate(list(map(self.unfamiliar, self.read(X))))
 
-    def summary(self) -> list[str]:
-        width = max(len(str(column.name)) for column in self.columns)
-        return ["Columns:", *(f"  {c.name!s:<{width}}  {c.kind:<8}  {c.note}" for c in self.columns)]
+    def summary(self, max_columns: int | None = None) -> list[str]:
+        """Of too many columns, it shows those that were left out before any others."""
+        used = set(self.schema.used)
+        shown = sorted(sorted(range(len(self.columns)), key=used.__contains__)[:max_columns])
+        columns = [self.columns[at] for at in shown]
+        width = max((len(str(column.name)) for column in columns), default=0)
+        lines = ["Columns:", *(f"  {c.name!s:<{width}}  {c.kind:<8}  {c.note}" for c in columns)]
+        if rest := Counter(c.kind for c in self.columns) - Counter(c.kind for c in columns):
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in rest.most_common())
+            lines.append(f"  and {rest.total():,} more ({kinds}), which summary(max_columns=None) shows")
+        return lines
 
     def check(self) -> Embedding:
         """For a loaded encoding. Returns what the networks must read."""

@@ -159,3 +159,4 @@ def _record(member: Member, loop: TrainingLoop, first_epoch: int, earlier_chunks
         history.learning_rate[-1] = max(history.learning_rate[-1], passes.learning_rate[0])
     if passes.validation_loss:
         history.validation_loss[first_epoch:] = passes.validation_loss
+        history.validation_accuracy[first_epoch:] = passes.validation_accuracy

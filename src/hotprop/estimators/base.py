@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from hotprop.cores import cores_for
 from hotprop.encoding.findings import in_the_indexes, warn_of
 from hotprop.encoding.labelled import Dataset
+from hotprop.encoding.table import USUAL_COLUMNS
 from hotprop.ensemble.fitting import Interrupted
 from hotprop.ensemble.options import Options
 from hotprop.errors import SettingError
@@ -97,9 +98,9 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         """Accuracy, log loss and calibration error, or RMSE, MAE and R²."""
         return self._fitted.evaluate(X, y, sample_weight)
 
-    def summary(self) -> str:
+    def summary(self, max_columns: int | None = USUAL_COLUMNS) -> str:
         """The networks, the held-out scores, how each column was read, and any suspected leaks."""
-        return self._fitted.summary()
+        return self._fitted.summary(max_columns)
 
     @property
     def oof_scores_(self) -> dict[str, float]:

@@ -97,8 +97,8 @@ class _TableEstimator(Estimator):
         super()._adopt(model, options, judged_rows)
         self.n_features_in_ = len(model.encoding.columns)
         self._learner = Learner(model, replace(options, init=None))
-        if model.encoding.names and all(isinstance(name, str) for name in model.encoding.names):
-            self.feature_names_in_ = np.array(model.encoding.names, object)
+        if hasattr(model, "feature_names_in_"):
+            self.feature_names_in_ = model.feature_names_in_
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 

@@ -6,7 +6,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -122,23 +122,33 @@ def gamma_slope(z: Value, y: Value) -> Value:
     return 2 * (1 - y * np.exp(-z))
 
 
+def _tweedie(z: Value, y: Value, power: float) -> Value:
+    a, b = 1 - power, 2 - power
+    y_to_b = y * np.exp(a * np.log(np.maximum(y, TINY)))
+    return 2 * (y_to_b / (a * b) - y * np.exp(a * z) / a + np.exp(b * z) / b)
+
+
+def _tweedie_slope(z: Value, y: Value, power: float) -> Value:
+    return 2 * (np.exp((2 - power) * z) - y * np.exp((1 - power) * z))
+
+
 @cache
 def tweedie(power: float) -> Loss:
     """For a variance that grows as μ to a `power` between Poisson's 1 and gamma's 2."""
     if not 1 < power < 2:
         raise SettingError(f"Tweedie's power lies between 1 and 2, as in 'tweedie:1.5'; got {power:g}.")
-    a, b = 1 - power, 2 - power
-
-    def deviance(z: Value, y: Value) -> Value:
-        y_to_b = y * np.exp(a * np.log(np.maximum(y, TINY)))
-        return 2 * (y_to_b / (a * b) - y * np.exp(a * z) / a + np.exp(b * z) / b)
-
-    def slope(z: Value, y: Value) -> Value:
-        return 2 * (np.exp(b * z) - y * np.exp(a * z))
-
+    deviance, slope = partial(_tweedie, power=power), partial(_tweedie_slope, power=power)
     return Loss(
         deviance, slope, "log", name=f"tweedie:{power}", score="tweedie_deviance", estimates_mean=True
     )
+
+
+def _pinball(z: Value, y: Value, level: float) -> Value:
+    return np.maximum(level * (y - z), (1 - level) * (z - y))
+
+
+def _pinball_slope(z: Value, y: Value, level: float) -> Value:
+    return (z > y).astype(z.dtype) - level
 
 
 @cache
@@ -146,13 +156,7 @@ def pinball(level: float) -> Loss:
     """Too low a prediction costs `level` for each unit, and too high a one `1 − level`: a quantile."""
     if not 0 < level < 1:
         raise SettingError(f"A quantile's level lies between 0 and 1, as in 'pinball:0.9'; got {level:g}.")
-
-    def loss(z: Value, y: Value) -> Value:
-        return np.maximum(level * (y - z), (1 - level) * (z - y))
-
-    def slope(z: Value, y: Value) -> Value:
-        return (z > y).astype(z.dtype) - level
-
+    loss, slope = partial(_pinball, level=level), partial(_pinball_slope, level=level)
     return Loss(loss, slope, name=f"pinball:{level}", score="pinball_loss")
 
 

@@ -20,6 +20,8 @@ from hotprop.formulas.metrics import (
 )
 from hotprop.formulas.tracing import Graph, trace
 
+ROUNDED_PROBABILITY = 0.011  # by which a row of soft targets may miss 1, as 0.33 three times does
+
 
 def row_sum(x: Value) -> Value:
     return np.sum(x, axis=1, keepdims=True)
@@ -109,7 +111,7 @@ class Task(ABC):
                 "a row an example (axis 0) and a column an output (axis 1)."
             )
         if self.is_classification:
-            _refuse(y, (y != 0) & (y != 1), f"{self.name} labels must be 0 or 1")
+            _refuse(y, (y < 0) | (y > 1), f"{self.name} labels must be 0 or 1, or probabilities")
         return y
 
     def target_rows(self, targets: Array, outputs: int) -> Array:
@@ -134,6 +136,14 @@ class Task(ABC):
         y = self.target_rows(targets, outputs).astype(several.dtype, copy=False)
         losses = self.losses_of_several(several, y).astype(np.float64)
         return np.asarray(losses.mean(axis=1) if weights is None else np.average(losses, 1, weights))
+
+    def accuracies(self, several: Floats, targets: Array, weights: Floats | None = None) -> Floats:
+        """A classifier's share of right answers, for each of several matrices of logits."""
+        return np.asarray(np.average(((several > 0) == (targets > 0.5)).mean(axis=2), 1, weights))
+
+    def are_indices(self, targets: Value) -> bool:
+        """Whether these targets number the classes, where others have a column for each output."""
+        return self.has_class_indices and targets.shape[-1] == 1
 
     def losses_of_several(self, several: Floats, y: Floats) -> Floats:
         """A row for each matrix of logits. `y` has a column an output."""
@@ -294,13 +304,15 @@ class Multiclass(Task):
     def targets(self, labels: Any, outputs: int) -> Array:
         y = _numbers(labels)
         if y.ndim == 2 and y.shape[1] > 1:
-            ones = super().targets(y, outputs).sum(axis=1)
-            if (wrong := np.flatnonzero(ones != 1)).size:
+            totals = super().targets(y, outputs).sum(axis=1, dtype=np.float64)
+            if (wrong := np.flatnonzero(abs(totals - 1) > ROUNDED_PROBABILITY)).size:
                 raise LabelError(
-                    f"Row {wrong[0]} of y marks {ones[wrong[0]]:g} classes, but a one-hot row marks "
-                    'exactly one. For several labels an example, use task="multilabel".'
+                    f"Row {wrong[0]} of y marks {totals[wrong[0]]:g} classes, but a one-hot row marks "
+                    "exactly one, and probabilities add up to 1. For several labels an example, use "
+                    'task="multilabel".'
                 )
-            return np.asarray(y.argmax(axis=1))[:, np.newaxis]
+            is_one_hot = (y.max(axis=1) == 1).all()
+            return np.asarray(y.argmax(axis=1)[:, np.newaxis] if is_one_hot else y / totals[:, np.newaxis])
         if y.ndim not in (1, 2) or y.size != len(y):
             raise ShapeError(
                 f"y has shape {y.shape}, but multiclass labels are (examples,) class indices "
@@ -313,9 +325,15 @@ class Multiclass(Task):
         return y.astype(np.int64, copy=False).reshape(-1, 1)
 
     def target_rows(self, targets: Array, outputs: int) -> Array:
-        return np.asarray(targets == np.arange(outputs))
+        return np.asarray(targets == np.arange(outputs)) if self.are_indices(targets) else targets
+
+    def accuracies(self, several: Floats, targets: Array, weights: Floats | None = None) -> Floats:
+        classes = targets[:, 0] if self.are_indices(targets) else targets.argmax(axis=1)
+        return np.asarray(np.average(several.argmax(axis=2) == classes, 1, weights))
 
     def best_constant(self, targets: Array, outputs: int, weights: Floats | None = None) -> Floats:
+        if not self.are_indices(targets):
+            return super().best_constant(targets, outputs, weights)
         counts = np.bincount(targets[:, 0].astype(np.int64), weights, minlength=outputs)
         return np.asarray(counts / counts.sum())
 

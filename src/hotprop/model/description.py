@@ -12,7 +12,7 @@ def describe(model: Model | Network) -> str:
     if isinstance(model, Network):
         return model.summary()
     target = model.target
-    lines = [model.summary()]
+    lines = [model.summary(max_columns=None)]
     if target.names:
         lines.append(f"Target: {listed(target.names)}")
     if len(target.classes) == 1:

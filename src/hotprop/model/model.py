@@ -12,7 +12,7 @@ from hotprop.data.files import TableFiles
 from hotprop.encoding.bags import dense_part
 from hotprop.encoding.images import ImageEncoding
 from hotprop.encoding.labelled import read_examples
-from hotprop.encoding.table import TableEncoding
+from hotprop.encoding.table import USUAL_COLUMNS, TableEncoding
 from hotprop.encoding.targets import TargetEncoding
 from hotprop.engines.contract import Inputs
 from hotprop.errors import SettingError, require
@@ -24,7 +24,7 @@ from hotprop.model.record import Record
 from hotprop.model.spread import USUAL_COVERAGE, Spread, check_levels, levels_of
 from hotprop.network import Network
 from hotprop.saving import Saveable
-from hotprop.wording import printable
+from hotprop.wording import Summary, printable
 
 TRACED_ROWS = 4096  # at once, since a trace holds every layer
 BATCH_OUTPUTS = 1 << 21  # at once, since thousands of classes take far more room than the rows they answer
@@ -75,6 +75,14 @@ class Model(Saveable):
         if not self.target.classes:
             raise AttributeError("A regression model has no classes.")
         return np.arange(self.target.columns) if self.target.task.is_multilabel else self.target.classes[0]
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """As in scikit-learn, it is there only if every column had a string for a name."""
+        names = self.encoding.names if isinstance(self.encoding, TableEncoding) else None
+        if not (names and all(isinstance(name, str) for name in names)):
+            raise AttributeError("This model was not trained on columns with names.")
+        return np.array(names, object)
 
     @property
     def threshold(self) -> float | None:
@@ -220,7 +228,7 @@ class Model(Saveable):
         data = read_examples(X, self.encoding.schema, self.target, y, sample_weight)
         return data.X, data.y, data.sample_weight
 
-    def summary(self) -> str:
+    def summary(self, max_columns: int | None = USUAL_COLUMNS) -> str:
         """The networks, the held-out scores, how each column was read, and any suspected leaks."""
         record = self.record
         lines = [repr(self)]
@@ -238,9 +246,10 @@ class Model(Saveable):
                 for name, score in record.scores.items()
             ]
         lines += filter(None, [self.target.threshold_in_words()])
-        lines += self.encoding.summary()
+        encoding = self.encoding
+        lines += encoding.summary(max_columns) if isinstance(encoding, TableEncoding) else encoding.summary()
         lines += [f"Possible leak: {column}: {reason}" for column, reason in record.leaks]
-        return printable("\n".join(lines))
+        return Summary(printable("\n".join(lines)))
 
     def sizes(self) -> list[tuple[Share, str]]:
         """Each kind, with its number of networks and the first one's widths."""

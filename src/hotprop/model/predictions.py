@@ -19,7 +19,7 @@ from hotprop.model import evaluation
 from hotprop.model.model import Model
 from hotprop.model.record import ScoredRows
 from hotprop.model.spread import USUAL_COVERAGE, levels_of
-from hotprop.model.subject import model_of
+from hotprop.model.subject import BareModel, as_model, model_of
 
 MAX_VALUES = 50_000_000  # rows times the wider of inputs and outputs; beyond that, rows are sampled
 MIN_SAMPLED_ROWS = 5000
@@ -55,8 +55,8 @@ class Predictions:
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """The answers of a Model or fitted estimator for these rows, or for a sample of very many."""
-        model = model_of(model)
+        """The answers of an estimator, a Model or a Network for these rows, or for a sample of very many."""
+        model = as_model(model)
         X, y, sample_weight = model.labelled(X, y, sample_weight)
         X, count = _indexable(model, X)
         y_true = model.target.y_true(y)
@@ -216,6 +216,9 @@ def class_names(model: Model) -> list[str]:
 
 def _indexable(model: Model, X: Any) -> tuple[Any, int]:
     """X in a form that `take` accepts, and its number of rows."""
+    if isinstance(model, BareModel):
+        inputs = model.encode_with_blanks(X)[0]
+        return inputs, inputs.shape[0]
     if isinstance(model.encoding, TableEncoding) or isinstance(X, Chunk):
         chunk = as_chunk(X)
         return chunk, chunk.rows

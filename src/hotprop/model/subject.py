@@ -1,9 +1,17 @@
 """Finding the network or the model in what a user passes to save, export, plot or serve."""
 
+import math
+from typing import Any, Self, cast
+
 import numpy as np
 
+from hotprop.checks import check_inputs
+from hotprop.encoding.bounds import UNBOUNDED
 from hotprop.encoding.images import ImageEncoding
+from hotprop.encoding.targets import TargetEncoding
+from hotprop.engines.contract import Inputs
 from hotprop.errors import SettingError
+from hotprop.formulas import Array
 from hotprop.model.model import Model
 from hotprop.network import Network
 
@@ -26,6 +34,40 @@ def model_of(obj: object) -> Model:
     if not isinstance(model := fitted(obj), Model):
         raise SettingError("A bare Network knows no columns or classes. Pass a fitted estimator or a Model.")
     return model
+
+
+class BareModel(Model):
+    """A `Network` as the plots see it: it reads its rows as they are, and numbers its classes."""
+
+    @classmethod
+    def of(cls, network: Network) -> Self:
+        task, outputs = network.architecture.task, network.architecture.outputs
+        is_flat = task.has_class_indices or outputs == 1
+        if not task.is_classification:
+            centre, scale, low, high = ((value,) * outputs for value in (0.0, 1.0, -UNBOUNDED, UNBOUNDED))
+            target = TargetEncoding(task, None, is_flat, centre=centre, scale=scale, low=low, high=high)
+        else:
+            classes = (np.arange(outputs),) if task.has_class_indices else (np.arange(2),) * outputs
+            target = TargetEncoding(task, None, is_flat, classes)
+        return cls(cast(ImageEncoding, None), target, (network.frozen(),))
+
+    def encode_with_blanks(self, X: Any) -> tuple[Inputs, Array]:
+        inputs = check_inputs(X, self.networks[0].architecture)
+        return inputs, np.zeros(inputs.shape[0], bool)
+
+
+def image_shape(model: Model) -> tuple[int, int, int]:
+    """A bare network's inputs are taken for a square of grey pixels."""
+    if not isinstance(model, BareModel):
+        return image_encoding(model).shape
+    inputs = model.networks[0].widths[0]
+    if (side := math.isqrt(inputs)) ** 2 != inputs:
+        raise SettingError(f"This plot shows square images, but the network has {inputs} inputs.")
+    return side, side, 1
+
+
+def as_model(obj: object) -> Model:
+    return BareModel.of(found) if isinstance(found := fitted(obj), Network) else found
 
 
 def image_encoding(obj: object) -> ImageEncoding:

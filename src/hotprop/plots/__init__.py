@@ -6,11 +6,12 @@ from hotprop.plots.columns import Importance, column_importance
 from hotprop.plots.images import confident_mistakes, first_layer_weights
 from hotprop.plots.probabilities import precision_recall_curves, reliability_diagram, roc_curves
 from hotprop.plots.regression import predicted_against_true, residuals
-from hotprop.plots.training import learning_curves, range_test
+from hotprop.plots.training import accuracy_curve, learning_curves, range_test
 
 __all__ = [
     "Importance",
     "Predictions",
+    "accuracy_curve",
     "column_importance",
     "confident_mistakes",
     "confusion_matrix",

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hotprop.data.images.pixels import sheet
+from hotprop.encoding.bags import dense_part
 from hotprop.model.predictions import Predictions
-from hotprop.model.subject import image_encoding, model_of
+from hotprop.model.subject import BareModel, as_model, image_encoding, image_shape
 from hotprop.plots.axes import axes_or_new, literal
 
 if TYPE_CHECKING:
@@ -19,18 +20,25 @@ MAX_UNITS = 48
 
 def confident_mistakes(predictions: Predictions, ax: Axes | None = None) -> Axes:
     """The images that were got wrong with most confidence, as the network saw them."""
-    encoding = image_encoding(predictions.model)
+    model, shape = predictions.model, image_shape(predictions.model)
     ax = axes_or_new(ax)
     worst = predictions.worst(MAX_MISTAKES)
     ax.set_axis_off()
     if not len(worst.rows):
         ax.text(0.5, 0.5, "no mistakes", ha="center")
         return ax
-    for place, picture in enumerate(encoding.pictures(worst.inputs())):
+    inputs = worst.inputs()
+    is_bare = isinstance(model, BareModel)
+    pictures = (
+        dense_part(inputs, inputs.shape[1]).reshape(-1, *shape)
+        if is_bare
+        else image_encoding(model).pictures(inputs)
+    )
+    for place, picture in enumerate(pictures):
         mistake = worst.answer(place)
         line, column = divmod(place, 4)
         cell = ax.inset_axes((column / 4 + 0.01, (2 - line) / 3, 0.23, 0.24))
-        cell.imshow(picture, interpolation="none")
+        cell.imshow(picture, cmap="gray", interpolation="none")
         title = f"{literal(mistake.true, 12)}\n→ {literal(mistake.predicted, 12)}"
         cell.set_title(title, size="small", pad=3)
         cell.set_axis_off()
@@ -42,8 +50,8 @@ def first_layer_weights(model: Any, ax: Axes | None = None) -> Axes:
 
     For grey images, red pixels excite a unit and blue ones inhibit it. For colour, grey is no weight.
     """
-    model = model_of(model)
-    shape = image_encoding(model).shape
+    model = as_model(model)
+    shape = image_shape(model)
     weights = model.networks[0].weights
     influence = np.linalg.norm(weights[0], axis=1)
     if len(weights) > 1:

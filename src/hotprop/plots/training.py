@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from hotprop.errors import SettingError
 from hotprop.plots.axes import axes_or_new
 
 if TYPE_CHECKING:
@@ -25,6 +26,17 @@ def learning_curves(history: History, ax: Axes | None = None) -> Axes:
         _mark(ax, history.best_epoch + 1, f"best epoch, {history.best_epoch + 1}")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     return _finish(ax, "epoch", history.train_loss + history.validation_loss)
+
+
+def accuracy_curve(history: History, ax: Axes | None = None) -> Axes:
+    """A classifier's validation accuracy by epoch."""
+    if not (accuracy := history.validation_accuracy):
+        raise SettingError("This history has no accuracy. Train a classifier with `validation=(X, y)`.")
+    ax = axes_or_new(ax)
+    ax.plot(range(1, len(accuracy) + 1), accuracy, marker="." * (len(accuracy) <= MAX_MARKED_EPOCHS))
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.set(xlabel="epoch", ylabel="validation accuracy")
+    return ax
 
 
 def range_test(result: RangeTest, ax: Axes | None = None) -> Axes:

@@ -16,6 +16,8 @@ from hotprop.training.loop import Stopping, TrainingLoop
 from hotprop.training.progress import Reporter, reporting
 from hotprop.training.scheduler import Curve, Scheduler
 from hotprop.training.snapshots import Validation
+from hotprop.training.stuck import equal_units, silent_layers
+from hotprop.wording import warn
 
 if TYPE_CHECKING:
     from hotprop.files import PathLike
@@ -99,4 +101,10 @@ def train(
     with reporting(progress) as report:
         history = loop.run(lambda done, epoch, loss: report(done, f"epoch {epoch}, loss {loss:.4g}"))
     history.rate_verdict = loop.monitor.rate_verdict(history.train_loss)
+    history.stuck = equal_units(net)
+    if not history.stuck and history.epochs > 1 and loop.monitor.has_stalled():
+        history.stuck = silent_layers(net, examples, chosen)
+    if history.stuck:
+        history.rate_verdict = None if history.rate_verdict == "too small" else history.rate_verdict
+        warn(f"The network is stuck. {history.stuck}")
     return history

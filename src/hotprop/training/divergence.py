@@ -69,6 +69,10 @@ class DivergenceMonitor:
             return False
         return self.seen >= STEPS_TO_RECOVER * self.batch_size or self._surges(self._ending, SURGE)
 
+    def has_stalled(self) -> bool:
+        """Whether a run that was long enough to learn has ended no better than a constant answer."""
+        return self.seen >= STEPS_TO_RECOVER * self.batch_size and not self._has_learned()
+
     def rate_verdict(self, epoch_losses: list[float]) -> str | None:
         """Either "too large", "too small" or None. Warns if too large a rate has left a useless network."""
         losses = np.array(epoch_losses)

@@ -14,7 +14,7 @@ class History:
 
     `train_loss` is the mean over the epoch's batches as they were trained on: with dropout, distortion and
     label smoothing. `validation_loss` is the task's plain loss at the epoch's end.
-    `stop_reason` is "epochs", "early_stopping", "callback" or "time_limit".
+    `stop_reason` is "epochs", "early_stopping", "callback", "time_limit" or "divergence".
     """
 
     train_loss: list[float] = field(default_factory=list)
@@ -25,6 +25,8 @@ class History:
     # "too large" or "too small", where the losses suggest it.
     rate_verdict: str | None = None
     restored_best: bool = False  # whether the network was left with the weights of `best_epoch`
+    validation_accuracy: list[float] = field(default_factory=list)  # of a classifier
+    stuck: str | None = None  # why the network could not learn, where that shows
 
     @property
     def epochs(self) -> int:
@@ -36,6 +38,7 @@ class History:
             "epochs": "as planned",
             "early_stopping": "because the validation loss had stopped improving",
             "callback": "because the callback asked",
+            "divergence": "because it diverged",
             "time_limit": "because the time was up",
         }
         epochs = "1 epoch" if self.epochs == 1 else f"{self.epochs} epochs"
@@ -50,4 +53,4 @@ class History:
         if self.rate_verdict:
             text += f" The learning rate, {max(self.learning_rate):g}, looks {self.rate_verdict}: "
             text += SYMPTOMS[self.rate_verdict]
-        return text
+        return f"{text} {self.stuck}" if self.stuck else text

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from hotprop.training.snapshots import Snapshot, Validation
 
 # Hears the share of the steps that are taken, the epoch's number from 1, and its loss so far.
 Listener = Callable[[float, int, float], None]
+Score = tuple[float, float | None]  # the loss, and a classifier's accuracy
 
 
 @dataclass(frozen=True)
@@ -129,18 +130,17 @@ class TrainingLoop:
             raise self._divergence() from None
         calm = self.monitor.epochs_before_explosion(losses)
         means = losses[:calm].mean(axis=1, dtype=np.float64).tolist()
-        scores: dict[int, float] = {}  # of the epochs whose logits are finite
+        scores: dict[int, Score] = {}  # of the epochs whose logits are finite
         if held and logits is not None:
             finite = np.flatnonzero(np.isfinite(logits[:calm]).all(axis=(1, 2)))
-            found = self.architecture.task.mean_losses(logits[finite], *held[1:])
-            scores = dict(zip(finite.tolist(), found.tolist(), strict=True))
+            scores = dict(zip(finite.tolist(), self._scores(logits[finite], held), strict=True))
         for epoch, mean in enumerate(means):
             history.train_loss.append(mean)
             history.learning_rate.append(float(rates[epoch]))
             if held:
                 if epoch not in scores:
                     raise self._validation_failure(held.inputs)
-                self._note_loss(scores[epoch])
+                self._note_score(*scores[epoch])
             if epoch in parameters:
                 self._keep_snapshots(
                     due[epoch], parameters[epoch], None if logits is None else logits[epoch].copy()
@@ -159,7 +159,7 @@ class TrainingLoop:
         due = int(validation.snapshots_reached(self.scheduler.progress)) - len(self.snapshots)
         if validation.examples is not None and (due or validation.scores_every_epoch):
             logits = self._validation_logits(validation.examples.inputs)
-            self._note_loss(self.architecture.task.mean_loss(logits, *validation.examples[1:]))
+            self._note_score(*self._scores(logits[np.newaxis], validation.examples)[0])
         if due:
             parameters = np.empty_like(self.flat)
             self.trainer.export(parameters)
@@ -179,8 +179,20 @@ class TrainingLoop:
         refuse_non_finite(inputs, self.architecture, "The validation X")
         return self._divergence()
 
-    def _note_loss(self, loss: float) -> None:
+    def _scores(self, several: Floats, held: Examples) -> list[Score]:
+        """For each matrix of validation logits."""
+        task = self.architecture.task
+        if not len(several):
+            return []
+        losses = task.mean_losses(several, held.targets, held.weights).tolist()
+        if not task.is_classification:
+            return [(loss, None) for loss in losses]
+        return list(zip(losses, task.accuracies(several, held.targets, held.weights).tolist(), strict=True))
+
+    def _note_score(self, loss: float, accuracy: float | None) -> None:
         history = self.history
+        if accuracy is not None:
+            history.validation_accuracy.append(accuracy)
         history.validation_loss.append(loss)
         if history.best_epoch is None or loss < history.validation_loss[history.best_epoch]:
             history.best_epoch = history.epochs - 1
@@ -231,10 +243,12 @@ class TrainingLoop:
                 f"The learning rate, {rate:g}, is too large for this network and data. "
                 f"Try {rate / 10:g} or less, with inputs and targets of a size near 1."
             )
-        return DivergenceError(
+        error = DivergenceError(
             f"Training diverged by epoch {self.earlier_epochs + max(self.history.epochs, 1)}. {cause} "
             "The network is unchanged."
         )
+        error.history = replace(self.history, stop_reason="divergence")
+        return error
 
 
 def _state_for(optimizer: Optimizer, architecture: Architecture) -> Floats:

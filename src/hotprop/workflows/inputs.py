@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from hotprop.data.cells import Text
-from hotprop.data.download import DATASETS, fetch_dataset
+from hotprop.data.download import find_dataset
 from hotprop.data.files import count_tables
 from hotprop.data.idx import IdxPair, find_idx_pairs, is_idx, pair_with_labels
 from hotprop.data.images import ImageFiles, find_image_classes, find_images, is_image
@@ -121,9 +121,7 @@ class LabelledImages:
 
 
 def _find(reference: str, log: Log) -> Data:
-    path = Path(reference)
-    if reference in DATASETS and not path.exists():
-        path = fetch_dataset(reference, lambda url: log(f"Downloading {url}"))
+    path = find_dataset(reference, lambda url: log(f"Downloading {url}"))
     if reference != "-" and not path.exists():
         raise DataError(f"There is no file or folder {reference}.")
     if not path.is_dir():

@@ -44,7 +44,7 @@ def format_step(
     config = StepConfig(optimizer or Adam(), batch_size, threads=threads)
     program = Program(current_target(), Arena(architecture.size), threads)
     weights = Weights(architecture, program.target, program.arena, config.optimizer.slots, threads)
-    StepPlan(program, weights, config, InputLayout(np.dtype(np.float32)))
+    StepPlan(program, weights, config, InputLayout(np.dtype(np.float32)), architecture.task.has_class_indices)
     return format_program(program)
 
 

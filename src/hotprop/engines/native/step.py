@@ -22,7 +22,10 @@ MAX_BATCH_COPIES = 4
 
 
 class StepPlan(ForwardPlan):
-    def __init__(self, program: Program, weights: Weights, config: StepConfig, layout: InputLayout) -> None:
+    def __init__(
+        self, program: Program, weights: Weights, config: StepConfig, layout: InputLayout, are_indices: bool
+    ) -> None:
+        """`are_indices` is of the targets."""
         super().__init__(program, weights, config.batch_size, layout)
         self.config = config
         architecture = self.architecture
@@ -52,7 +55,7 @@ class StepPlan(ForwardPlan):
         for layer in all_layers[:-1]:
             self._hidden_layer(layer)
         self.layer(all_layers[-1], IDENTITY, self.h[-1])
-        self._loss()
+        self._loss(are_indices)
         for layer in reversed(all_layers if architecture.embedding else all_layers[1:]):
             self._backward(layer)
         UpdatePlan(self, self.dz, config.optimizer).add()
@@ -132,7 +135,7 @@ class StepPlan(ForwardPlan):
                 dropout=self.config.has_dropout,
             )
 
-    def _loss(self) -> None:
+    def _loss(self, are_indices: bool) -> None:
         task = self.architecture.task
         for thread, rows in self.program.row_stage(self.batch_size):
             self.program.call(
@@ -144,7 +147,7 @@ class StepPlan(ForwardPlan):
                 scratch=self.lane_scratch(),
                 dz=self.dz[-1],
                 formula=task.score_graph,
-                indices=task.has_class_indices,
+                indices=are_indices,
             )
 
     def _backward(self, layer: int) -> None:

@@ -34,7 +34,7 @@ class _Workspace:
         self.floats = architecture.size * (2 + slots) + 3 * batch_size * sum(architecture.widths)
         self.weights = Weights(architecture, target, Arena(self.floats), slots, threads)
         self.forward = Forward(self.weights)
-        self.steps: dict[InputLayout, Program] = {}
+        self.steps: dict[tuple[InputLayout, bool], Program] = {}
         self.is_reusable = False  # a run that failed or was cut short may have left anything behind
 
 
@@ -67,7 +67,7 @@ class Trainer:
     def run(self, examples: Examples, steps: Steps) -> Floats:
         settings, losses = self._settings(steps), np.empty(len(steps.order), np.float32)
         run = self._new_run(examples, steps, settings, losses)
-        program = self._program(examples.inputs)
+        program = self._program(examples)
         with self._taking(steps, losses):
             program.run(run)
             if run.not_finite:
@@ -83,7 +83,7 @@ class Trainer:
         run.steps //= epochs
         arrays = {"order": steps.order, "keys": steps.keys, "settings": settings, "results": losses}
         starts = {name: addresses(array.reshape(epochs, -1)) for name, array in arrays.items()}
-        all_turns = [training := Turns([self._program(examples.inputs)], run, epochs, **starts)]
+        all_turns = [training := Turns([self._program(examples)], run, epochs, **starts)]
         logits = None
         if validation is not None:
             logits = np.empty((epochs, validation.shape[0], self.architecture.outputs), np.float32)
@@ -128,12 +128,13 @@ class Trainer:
         set_inputs(examples.inputs, run)
         return run
 
-    def _program(self, X: Inputs) -> Program:
-        workspace, layout = self._workspace, self._layout_of(X)
-        if layout not in workspace.steps:
+    def _program(self, examples: Examples) -> Program:
+        workspace = self._workspace
+        form = self._layout_of(examples.inputs), self.architecture.task.are_indices(examples.targets)
+        if form not in workspace.steps:
             program = Program(workspace.weights.target, workspace.weights.arena, self.threads)
-            workspace.steps[layout] = StepPlan(program, workspace.weights, self.config, layout).program
-        return workspace.steps[layout]
+            workspace.steps[form] = StepPlan(program, workspace.weights, self.config, *form).program
+        return workspace.steps[form]
 
     @contextmanager
     def _taking(self, steps: Steps, losses: Floats) -> Iterator[None]:

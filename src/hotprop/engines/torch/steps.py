@@ -101,7 +101,7 @@ class Queue:
         shares, is_active, dropout, strength, updates = torch.split(real, self.widths, 1)
         x = stack.read(_batch(self.rows.tensor, rows))
         y = _batch(self.targets, rows)
-        if architecture.task.has_class_indices:
+        if architecture.task.are_indices(self.targets):
             y = (y == self.classes).to(y.dtype)
         if self.distorter:
             x = self.distorter.apply(x, keys[..., None], strength[..., None])
