@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from hotprop.engines.native.codegen.control import either
 from hotprop.engines.native.codegen.values import (
     ADDRESS,
     BOOL,
@@ -78,7 +79,12 @@ class Pointer:
         )
 
     def store_partial(self, value: Value, count: Value) -> None:
-        intrinsic("masked.store", VOID, value, Value(self.raw), _alignment(), first_lanes(count))
+        """A masked store is slow without AVX-512, so a whole vector doesn't take one."""
+        for is_whole in either(count >= lanes()):
+            if is_whole:
+                self.store(value)
+            else:
+                intrinsic("masked.store", VOID, value, Value(self.raw), _alignment(), first_lanes(count))
 
     def gather(self, offsets: list[Value]) -> Value:
         return vector_of([self[offset] for offset in offsets])
