@@ -105,6 +105,15 @@ def test_the_training_frame_gets_the_same_answers(name):
     assert_allclose(found, model.predict(X), rtol=1e-4)
 
 
+def test_durations_that_decide_the_answer_are_told_apart():
+    X = pd.DataFrame({"c": COLUMNS["durations as levels"]})
+    model = fit(X, 100.0 * X.c.cat.codes)
+    hotprop.export_onnx(model, "m.onnx")
+    (found,) = onnxruntime.InferenceSession("m.onnx").run(None, {"c": X.to_numpy(object)})
+    assert np.ptp(found) > 10
+    assert_allclose(found, model.predict(X), rtol=1e-4, atol=1e-3)
+
+
 @pytest.mark.parametrize(
     "cells",
     [

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Self
 
@@ -123,6 +124,7 @@ class Category:
     def likely_spellings(self) -> dict[str, int]:
         """The code of every likely way to write its levels, or a missing cell."""
         twins = [*self.codes, *map(str.strip, self.codes), *MISSING_WORDS, "true", "false", "0", "1"]
+        durations = {}  # as Python spells them, which under a day would pass for a time of day
         for spelling in self.codes:
             whole = spelling.removesuffix(".0")
             twins += [whole, f"{spelling}.0"]
@@ -130,9 +132,11 @@ class Category:
                 twins += [str(float(spelling)), str(float(np.float32(spelling)))]
             if whole.isdecimal() and len(whole) < 10 and int(whole) % 60 == 0:  # maybe a duration
                 days, minutes = divmod(int(whole) // 60, 24 * 60)
-                twins.append(f"{days} days {minutes // 60:02}:{minutes % 60:02}:00")
+                twins.append(f"{days} days {minutes // 60:02}:{minutes % 60:02}:00")  # as pandas spells it
+                durations[str(timedelta(seconds=int(whole)))] = self.codes[spelling]
         spellings = sorted(letter_cases(twins))
         found = dict(zip(spellings, self._matcher.find(spellings), strict=True))
+        found = durations | found
         for spelling, code in self.codes.items():
             if spelling.startswith(("b'", 'b"')):  # bytes, which pandas decodes to make them text
                 with suppress(ValueError):

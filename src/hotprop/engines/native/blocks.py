@@ -122,12 +122,11 @@ class Forward:
         rows, grain = (target.panel_width, target.lanes) if public else (TILE_ROWS, 1)
         # The caller wakes each thread and plans its program, so as many pay as the square root of the work.
         work = count * self._products
-        useful = threads_for(
-            min(math.isqrt(work // PRODUCTS_OF_A_WAKING), -(-count // MIN_BLOCK_ROWS)), 1, threads
-        )
+        useful = min(math.isqrt(work // PRODUCTS_OF_A_WAKING), -(-count // MIN_BLOCK_ROWS))
         planned = len(self._planned[layout, logits, public is None])
-        affordable = math.isqrt(work // (PRODUCTS_OF_A_PLAN * len(self.weights)))
-        threads = min(useful, max(affordable, 2 * planned, 2))
+        affordable = max(math.isqrt(work // (PRODUCTS_OF_A_PLAN * len(self.weights))), 2 * planned)
+        threads = threads_for(min(useful, affordable), 1, threads)
+        has_all_threads = useful <= max(affordable, 1) or threads < affordable
         size = _block_rows(count, threads, rows, grain)
         steps = range(-(-count // size))
         programs = self._programs(min(threads, len(steps)) or 1, rows, layout, logits, public)
@@ -140,7 +139,7 @@ class Forward:
             parts,
             (count, self.architecture.outputs),
             public is not None,
-            threads == useful,
+            has_all_threads,
         )
 
     def turns(self, X: Inputs, logits: Floats, threads: int) -> Turns:
